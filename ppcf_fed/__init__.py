@@ -1,0 +1,24 @@
+"""Counterfactual explanations from federated, differentially private synthetic data."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Flower reads these when it is imported, and calls home without them.
+os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1")
+
+if TYPE_CHECKING:
+    from ppcf_fed.errors import InputError
+    from ppcf_fed.provider.provider import load
+    from ppcf_fed.simulation.runs import run
+
+__all__ = ["InputError", "load", "run"]
+
+# Imported on first use, so that explaining a decision never waits for torch or Flower.
+_HOMES = {"InputError": "errors", "load": "provider.provider", "run": "simulation.runs"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,64 @@
+"""A Flower grid that calls a real `ClientApp` in this process."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from flwr.app import Context, Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid
+from flwr.supercore.run import Run
+
+from ppcf_fed.federation.transport import from_content
+
+
+@dataclass
+class Traffic:
+    exchanges: int = 0
+    bytes_to_hospitals: int = 0
+    bytes_from_hospitals: int = 0
+
+
+def _bytes(messages: list[Message]) -> int:
+    return sum(sum(map(len, from_content(m.content))) for m in messages if m.has_content())
+
+
+class LocalGrid(Grid):
+    """As on a SuperNode, all that a hospital keeps between messages is its `Context`."""
+
+    def __init__(self, app: ClientApp, contexts: Sequence[Context]) -> None:
+        self.traffic = Traffic()
+        self.contexts = {context.node_id: context for context in contexts}
+        self._app = app
+        self._run = Run.create_empty(contexts[0].run_id)
+
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    def set_run(self, run: Run) -> None:
+        self._run = run
+
+    def get_node_ids(self) -> list[int]:
+        return list(self.contexts)
+
+    def deliver(self, messages: list[Message]) -> list[Message]:
+        return [self._app(message, self.contexts[message.metadata.dst_node_id]) for message in messages]
+
+    def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
+        sent = list(messages)
+        replies = self.deliver(sent)
+        self.traffic.exchanges += 1
+        self.traffic.bytes_to_hospitals += _bytes(sent)
+        self.traffic.bytes_from_hospitals += _bytes(replies)
+        return replies
+
+    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+        raise NotImplementedError("this grid is synchronous: use send_and_receive")
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+        raise NotImplementedError("this grid is synchronous: use send_and_receive")
+
+    def create_message(
+        self, content: RecordDict, message_type: str, dst_node_id: int, group_id: str, ttl: float | None = None
+    ) -> Message:
+        raise NotImplementedError("Flower has deprecated this: use transport.address")

@@ -1,0 +1,204 @@
+"""Everything that a server may ask of a hospital, and everything that a hospital may answer.
+
+A request is checked in full here, before any row is touched, so that no patient can be the cause of
+an error. Each task states its own charge.
+"""
+
+import math
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, model_validator
+
+from ppcf_fed.frozen import Bytes, Floats, Frozen, Ints
+from ppcf_fed.models.classifier import Classifier
+from ppcf_fed.models.features import Features
+from ppcf_fed.models.generator import Generator
+from ppcf_fed.models.tables import Axis, Table, shape
+from ppcf_fed.privacy.ledger import Charge
+from ppcf_fed.privacy.noise import GRID
+from ppcf_fed.privacy.secure_sum import KEY_BYTES
+from ppcf_fed.schema import Schema
+
+MAX_CELLS = 2_000_000
+MAX_TABLES = 25_000
+MAX_WIDTH = 2_048  # of a gradient or a network's layer
+MAX_MAGNITUDE = 1e6  # so that no row can overflow a float
+
+
+def _modest(values: Floats) -> Floats:
+    if np.abs(values).max(initial=0) > MAX_MAGNITUDE:
+        raise ValueError("a weight is too large")
+    return values
+
+
+Weights = Annotated[Floats, AfterValidator(_modest)]
+Positive = Annotated[float, Field(ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+Noise = Annotated[float, Field(ge=0, le=1e9)]
+Purpose = Annotated[str, Field(pattern=r"^[a-z ]{1,60}$")]
+
+
+def _require_projection(features: Features, projection: Floats) -> None:
+    if projection.ndim != 2 or len(projection) != features.size or not 0 < projection.shape[1] <= MAX_WIDTH:
+        raise ValueError("the projection does not fit the features")
+
+
+class Counts(Frozen):
+    """The wide discriminator's gradient on real rows: tables of counts, each times a whole weight."""
+
+    kind: Literal["counts"] = "counts"
+    axes: Annotated[list[Axis], Field(max_length=MAX_TABLES)]
+    sides: list[Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1, max_length=4)]]
+    weights: Annotated[list[Annotated[int, Field(ge=1, le=GRID)]], Field(min_length=1, max_length=MAX_TABLES)]
+
+    @model_validator(mode="after")
+    def _is_small(self) -> Self:
+        if len(self.sides) != len(self.weights) or max(map(max, self.sides)) >= len(self.axes):
+            raise ValueError("each table needs its axes and one weight")
+        sizes = shape(tuple(self.axes))
+        if sum(math.prod(sizes[side] for side in sides) for sides in self.sides) > MAX_CELLS:
+            raise ValueError("the tables are too large")
+        return self
+
+    @classmethod
+    def of(cls, tables: list[Table], importance: Floats) -> Self:
+        """Each table gets a part of the charge in proportion to its `importance`."""
+        axes = {id(axis): axis for table in tables for axis in table}
+        index = {key: position for position, key in enumerate(axes)}
+        weights = np.maximum(1, GRID * np.sqrt(importance / importance.sum())).astype(int)
+        sides = [tuple(index[id(axis)] for axis in table) for table in tables]
+        return cls(axes=list(axes.values()), sides=sides, weights=weights.tolist())
+
+    @property
+    def tables(self) -> list[Table]:
+        return [tuple(self.axes[side] for side in sides) for sides in self.sides]
+
+    @property
+    def columns(self) -> set[int]:
+        return {axis.column for axis in self.axes}
+
+    @property
+    def sensitivity(self) -> float:
+        return math.sqrt(sum(weight**2 for weight in self.weights))
+
+
+class Gradient(Frozen):
+    """The classifier's gradient along the columns of `projection`, in steps of `clip` / GRID."""
+
+    kind: Literal["gradient"] = "gradient"
+    classifier: Classifier
+    projection: Weights
+    clip: Positive
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        _require_projection(self.classifier.features, self.projection)
+        if _modest(self.classifier.heights).shape != (len(self.projection),):
+            raise ValueError("the heights do not fit the features")
+        return self
+
+    @property
+    def columns(self) -> set[int]:
+        return set(self.classifier.features.knots)
+
+    @property
+    def sensitivity(self) -> float:
+        return GRID
+
+
+class Enrol(Frozen):
+    kind: Literal["enrol"] = "enrol"
+    table_schema: Schema
+
+
+class Sum(Frozen):
+    """One part of a noisy sum. With no `members`, the hospital adds all the noise and no mask."""
+
+    kind: Literal["sum"] = "sum"
+    purpose: Purpose
+    noise_multiplier: Noise
+    query: Annotated[Counts | Gradient, Field(discriminator="kind")]
+    members: Bytes | None = None  # their public keys, one a row
+    colluding: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _lists_keys(self) -> Self:
+        if self.members is not None and self.members.shape[1:] != (KEY_BYTES,):
+            raise ValueError("members must be public keys")
+        return self
+
+    @property
+    def columns(self) -> set[int]:
+        return self.query.columns
+
+    @property
+    def charge(self) -> Charge:
+        return Charge(
+            purpose=self.purpose,
+            noise_multiplier=self.noise_multiplier,
+            distribution="discrete gaussian",
+            sensitivity=self.query.sensitivity,
+            members=1 if self.members is None else len(self.members),
+            colluding=self.colluding,
+        )
+
+
+class TrainCritic(Frozen):
+    """DP-SGD on the deep discriminator, against the generator's rows, with all of the noise."""
+
+    kind: Literal["critic"] = "critic"
+    purpose: Purpose
+    noise_multiplier: Noise
+    sample_rate: Annotated[float, Field(gt=0, le=1)]
+    steps: Annotated[int, Field(ge=1, le=100_000)]
+    clip: Positive
+    learning_rate: Positive
+    noisy_rows: Annotated[float, Field(ge=1, le=1e9)]  # stands in for the exact count, which is private
+    generator: Generator
+    features: Features
+    projection: Weights
+    hidden: Annotated[int, Field(ge=1, le=MAX_WIDTH)]
+    weights: Weights
+    seed: Annotated[int, Field(ge=0)]  # for the generator's rows alone
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        _require_projection(self.features, self.projection)
+        return self
+
+    @property
+    def columns(self) -> set[int]:
+        return set(self.features.knots)
+
+    @property
+    def charge(self) -> Charge:
+        return Charge(
+            purpose=self.purpose,
+            noise_multiplier=self.noise_multiplier,
+            sample_rate=self.sample_rate,
+            steps=self.steps,
+            sensitivity=self.clip,
+        )
+
+
+Task = Enrol | Sum | TrainCritic
+
+
+class Request(Frozen):
+    run: str
+    round: Annotated[int, Field(ge=0)]
+    task: Annotated[Task, Field(discriminator="kind")]
+
+
+class Enrolled(Frozen):
+    name: str
+    public_key: Bytes
+    repeatable_noise: bool
+
+
+class Summand(Frozen):
+    vector: Ints
+
+
+class CriticWeights(Frozen):
+    weights: Floats

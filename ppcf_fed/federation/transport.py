@@ -1,0 +1,43 @@
+"""Records in and out of Flower's messages."""
+
+import time
+from typing import cast
+
+from flwr.app import DEFAULT_TTL, ConfigRecord, Message, MessageType, Metadata, RecordDict
+
+SERVER_NODE = 1  # the id under which a SuperLink sends
+REFUSED = 1000  # our error code, clear of Flower's
+
+Packed = tuple[bytes, bytes]
+
+
+def to_record(packed: Packed) -> ConfigRecord:
+    return ConfigRecord({"json": packed[0], "arrays": packed[1]})
+
+
+def from_record(record: ConfigRecord) -> Packed:
+    return cast(bytes, record["json"]), cast(bytes, record["arrays"])
+
+
+def to_content(packed: Packed) -> RecordDict:
+    return RecordDict({"body": to_record(packed)})
+
+
+def from_content(content: RecordDict) -> Packed:
+    return from_record(cast(ConfigRecord, content["body"]))
+
+
+def address(packed: Packed, run_id: int, node: int, round_: int) -> Message:
+    """A message to a hospital. Flower's public constructor raises outside Flower's own runtimes."""
+    metadata = Metadata(
+        run_id=run_id,
+        message_id="",
+        src_node_id=SERVER_NODE,
+        dst_node_id=node,
+        reply_to_message_id="",
+        group_id=str(round_),
+        created_at=time.time(),
+        ttl=DEFAULT_TTL,
+        message_type=MessageType.TRAIN,
+    )
+    return cast(Message, Message(content=to_content(packed), metadata=metadata))  # type: ignore[call-overload]

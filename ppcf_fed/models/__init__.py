@@ -1,0 +1,1 @@
+"""Encodings and models, with no knowledge of who trains them."""

@@ -1,0 +1,52 @@
+"""Pairwise masks that hide each hospital's vector and cancel in the sum, modulo 2**64."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers import Cipher
+from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from ppcf_fed.frozen import Bytes, Ints
+from ppcf_fed.privacy.ledger import RefusalError
+
+KEY_BYTES = 32
+
+
+def new_private_key() -> bytes:
+    return X25519PrivateKey.generate().private_bytes_raw()
+
+
+def public_key(private_key: bytes) -> bytes:
+    return X25519PrivateKey.from_private_bytes(private_key).public_key().public_bytes_raw()
+
+
+def neighbours(position: int, members: int, colluding: int) -> set[int]:
+    """The nearest members on a ring. Cutting it takes two whole runs of them: more than `colluding`."""
+    reach = min(colluding // 2 + 1, members // 2)
+    return {(position + step) % members for step in range(-reach, reach + 1)} - {position}
+
+
+def mask(vector: Ints, private_key: bytes, members: Bytes, colluding: int, request_digest: bytes) -> Ints:
+    """`vector` under one mask for each neighbour. Only replies to the very same request cancel."""
+    own = X25519PrivateKey.from_private_bytes(private_key)
+    keys = members.view(f"V{KEY_BYTES}").ravel().tolist()
+    own_key = own.public_key().public_bytes_raw()
+    if len(set(keys)) < len(keys) or own_key not in keys:
+        raise RefusalError("the members must be distinct, and include this hospital")
+    position = keys.index(own_key)
+    masked = vector.copy()
+    for other in neighbours(position, len(keys), colluding):
+        secret = own.exchange(X25519PublicKey.from_public_bytes(keys[other]))
+        key = HKDF(SHA256(), KEY_BYTES, salt=None, info=b"ppcf-fed mask" + request_digest).derive(secret)
+        # Each key makes one stream, so the nonce may be constant.
+        stream = Cipher(ChaCha20(key, bytes(16)), mode=None).encryptor().update(bytes(vector.nbytes))
+        masked += np.frombuffer(stream, "<i8") * (1 if position < other else -1)
+    return masked
+
+
+def total(vectors: Iterable[Ints]) -> Ints:
+    """The sum, in which the masks wrap around to nothing."""
+    return np.asarray(np.sum(list(vectors), axis=0, dtype=np.int64))

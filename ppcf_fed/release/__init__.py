@@ -1,0 +1,1 @@
+"""What training publishes: all of it differentially private."""
