@@ -58,7 +58,9 @@ def train_critic(task: TrainCritic, codes: Codes, secret: np.random.Generator) -
     fake_batch = int(np.clip(batch, FAKE_ROWS[0] // 2, pool // 2))
     critic, weights = ClippedCritic(task), task.weights
     for _ in range(task.steps):
-        real = critic.clipped_sum(weights, reals[poisson_sample(secret, len(reals), task.sample_rate)], real=True)
+        real = critic.clipped_sum(
+            weights, reals[poisson_sample(secret, len(reals), task.sample_rate)], real=True
+        )
         real += secret.normal(0, task.noise_multiplier * task.clip, len(weights))
         fake = critic.clipped_sum(weights, fakes[public.choice(pool, fake_batch, replace=False)], real=False)
         weights = weights - task.learning_rate * (real / batch + fake / fake_batch)

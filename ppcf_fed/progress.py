@@ -32,10 +32,10 @@ def shown(enabled: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def task(description: str, total: float) -> Iterator[Callable[[float], None]]:
+def task(description: str, total: float, *, quick: bool = False) -> Iterator[Callable[[float], None]]:
     """A bar, and the function that moves it on by an amount. A log file gets one line instead."""
     display = _display.get()
-    if display is None:
+    if display is None or quick:
         yield lambda _: None
         return
     if display.disable:

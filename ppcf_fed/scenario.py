@@ -9,7 +9,7 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.frozen import Frozen
-from ppcf_fed.inputs.documents import Document, Key, parse_document, read_document
+from ppcf_fed.inputs.documents import Document, Key, read_document
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.privacy.trust import Trust
 from ppcf_fed.schema import Name, Schema, require_distinct
@@ -22,7 +22,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**63)]
 # A wheel holds the scenarios inside the package, and a checkout holds them beside it.
 _PACKAGE = Path(__file__).parent
 BUNDLED = (_PACKAGE if (_PACKAGE / "scenarios").is_dir() else _PACKAGE.parent) / "scenarios"
-_PATHS: list[Key] = [("data", "train"), ("data", "test"), ("data", "examples"), ("hospitals", "files")]
+_PATHS: list[Key] = [("data", "train"), ("data", "test"), ("hospitals", "files")]
 
 
 class Section(Frozen):
@@ -38,7 +38,6 @@ class Data(Section):
     train: Path | None = None
     test: Path | None = None
     table_schema: Schema = Field(alias="schema")
-    examples: Path | None = None
 
 
 class ByColumn(Section):
@@ -48,13 +47,16 @@ class ByColumn(Section):
     @model_validator(mode="after")
     def _names_are_public(self) -> Self:
         if not self.names:
-            raise ValueError("add `names: [...]`. Hospitals' names are published, so are not read from the data")
+            raise ValueError(
+                "add `names: [...]`. Hospitals' names are published, so are not read from the data"
+            )
         require_distinct(self.names, "hospital")
         return self
 
 
 Split = Annotated[
-    Annotated[Literal["iid", "label-skew", "size-skew"], Tag("<name>")] | Annotated[ByColumn, Tag("<column>")],
+    Annotated[Literal["iid", "label-skew", "size-skew"], Tag("<name>")]
+    | Annotated[ByColumn, Tag("<column>")],
     Discriminator(lambda split: "<column>" if isinstance(split, dict | ByColumn) else "<name>"),
 ]
 
@@ -71,7 +73,9 @@ class Hospitals(Section):
             raise ValueError("`files` are already split among hospitals. Remove `split`")
         require_distinct((str(path.resolve()) for path in self.files or ()), "file")
         if self.count not in (None, len(self.names)):
-            raise ValueError(f"`count` is {self.count}, but {len(self.names)} hospitals are listed. Remove it")
+            raise ValueError(
+                f"`count` is {self.count}, but {len(self.names)} hospitals are listed. Remove it"
+            )
         return self
 
     @property
@@ -173,7 +177,9 @@ class Scenario(Section):
         )
 
 
-def load_scenario(source: str | Path | Mapping[str, Any], settings: Iterable[tuple[str, Any]] = ()) -> Scenario:
+def load_scenario(
+    source: str | Path | Mapping[str, Any], settings: Iterable[tuple[str, Any]] = ()
+) -> Scenario:
     """A file, a bundled scenario's name or a mapping, with each dotted key of `settings` replaced."""
     if isinstance(source, Mapping):
         document, folder = Document("scenario", deepcopy(dict(source))), Path()
@@ -181,19 +187,14 @@ def load_scenario(source: str | Path | Mapping[str, Any], settings: Iterable[tup
         path = _locate(Path(source))
         document, folder = read_document(path), path.parent
     if not isinstance(document.tree, dict):
-        raise InputError(f"{document.source}: not a scenario. It needs at least `data:`, with `train` and `schema`.")
+        raise InputError(
+            f"{document.source}: not a scenario. It needs at least `data:`, with `train` and `schema`."
+        )
     _follow_paths(document, folder)
     for key, value in settings:
         document.graft(tuple(key.split(".")), Document(f"--set {key}", deepcopy(value)))
         _follow_paths(document, Path())
     return document.validate(Scenario)
-
-
-def parse_setting(setting: str) -> tuple[str, Any]:
-    key, equals, value = setting.partition("=")
-    if not equals or not key.strip():
-        raise InputError(f"--set {setting}: write KEY=VALUE, such as privacy.epsilon=2.")
-    return key.strip(), parse_document(value, f"--set {key}", numbered=False).tree
 
 
 def _locate(path: Path) -> Path:

@@ -38,6 +38,7 @@ def require_distinct(names: Iterable[str], what: str) -> None:
 
 
 class _Column(Frozen):
+    label: Name | None = None
     missing: bool = False
     mutable: bool = True
     direction: Literal["up", "down"] | None = None
@@ -45,19 +46,21 @@ class _Column(Frozen):
 
 class Number(_Column):
     range: tuple[float, float]
+    unit: Name | None = None
     decimals: Annotated[int, Field(ge=0, le=12)] | None = None
     max_change: Annotated[float, Field(ge=0)] | None = None
+    advisable: tuple[float, float] | None = None  # where an explanation may move a value to
 
     @model_validator(mode="after")
     def _holds_values(self) -> Self:
-        if self.range[0] > self.range[1]:
-            raise ValueError("the range runs backwards. Write it as [lowest, highest]")
-        if max(map(abs, self.range)) >= 10.0 ** (MAX_DIGITS - (self.decimals or 0)) or (
-            max(map(abs, self.range)) * self.scale >= 10.0**MAX_DIGITS
-        ):
+        if any(low > high for low, high in filter(None, [self.range, self.advisable])):
+            raise ValueError("a range runs backwards. Write it as [lowest, highest]")
+        if (largest := max(map(abs, self.range))) >= 10**MAX_DIGITS or largest * self.scale >= 10**MAX_DIGITS:
             raise ValueError(f"values would need over {MAX_DIGITS} digits. Narrow the range or cut decimals")
         if self.levels < 1:
             raise ValueError(f"no value with {self.places} decimals lies in the range. Raise decimals")
+        if self.advisable_codes[0] > self.advisable_codes[1]:
+            raise ValueError("`advisable` holds no value of the range. Move it inside")
         return self
 
     @cached_property
@@ -78,6 +81,11 @@ class Number(_Column):
     @cached_property
     def levels(self) -> int:
         return math.floor(Decimal(repr(self.range[1])) * self.scale) - self.first + 1
+
+    @cached_property
+    def advisable_codes(self) -> tuple[int, int]:
+        low, high = (Decimal(repr(end)) * self.scale - self.first for end in self.advisable or self.range)
+        return max(0, math.ceil(low)), min(self.levels - 1, math.floor(high))
 
     def codes(self, values: Floats) -> Ints:
         steps = np.clip(np.rint(values * self.scale) - self.first, 0, self.levels - 1)
@@ -145,7 +153,9 @@ class Schema(Frozen):
         require_distinct((name.casefold() for name in self.columns), "column")
         outcome = self.columns.get(self.target)
         if outcome is None:
-            raise ValueError(f"the target {self.target!r} is not a column. {suggest(self.target, self.columns)}")
+            raise ValueError(
+                f"the target {self.target!r} is not a column. {suggest(self.target, self.columns)}"
+            )
         if not isinstance(outcome, Category) or outcome.missing or not 2 <= outcome.levels <= MAX_OUTCOMES:
             raise ValueError(f"give the target {self.target!r} 2 to {MAX_OUTCOMES} categories, and no blanks")
         for key, name in (("positive", self.positive), ("wanted", self.wanted)):
@@ -186,6 +196,10 @@ class Schema(Frozen):
     @property
     def wanted_decision(self) -> int:
         return int(self.wanted == self.positive)
+
+    def with_target(self, predictors: Rows) -> Rows:
+        """Whole rows for patients whose outcome is unknown. No model reads the stand-in."""
+        return np.insert(predictors, self.target_index, 0, axis=1)
 
     def codes(self, rows: Rows) -> Codes:
         return np.array([spec.codes(rows[:, index]) for index, spec in enumerate(self.specs)]).T

@@ -39,7 +39,9 @@ class Census:
         """The noise to expect in each cell's share if `tables` tables split a share of the budget."""
         return math.hypot(self._federation.sigma(share) * math.sqrt(tables), LEAST_SIGMA) / self.rows
 
-    def measure(self, purpose: str, tables: list[Table], importance: Floats, share: float) -> list[Measurement]:
+    def measure(
+        self, purpose: str, tables: list[Table], importance: Floats, share: float
+    ) -> list[Measurement]:
         query = Counts.of(tables, importance)
         noisy = self._federation.sum(purpose, query, share)
         if (hospitals := len(self._federation.members)) != self._hospitals:

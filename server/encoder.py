@@ -100,11 +100,11 @@ def _first_mass(histogram: Measurement, spec: Column, edges: Ints) -> Floats:
         return _blend(histogram, np.full(len(shares), 1 / len(shares)), trust=0.1)
     widths = np.diff(edges)
     clear = np.where(shares > min(2.5 * sigma, 0.99 * shares.max()), np.maximum(shares, 1e-9), 0)
-    is_band = (widths > 1) | (widths.max() == 1)
+    blank, spike = edges[:-1] == spec.levels, widths < widths.max() / 2
     distance = np.abs(np.subtract.outer(*[np.arange(len(shares))] * 2))
-    spill = (np.minimum(clear, 4 * sigma) * np.where(is_band, 1, 0.3) * 0.3**distance).max(axis=1)
-    spill *= widths / widths.max()
-    spill[edges[:-1] == spec.levels] = sigma  # a blank is no neighbour of the highest values
+    # A faint bin is expected to hold little, and less the further it lies from a clear one.
+    sources = np.minimum(clear, 4 * sigma) * np.select([blank, spike], [0, 0.3], 1)
+    spill = np.where(blank, sigma, (sources * 0.3**distance).max(axis=1) * widths / widths.max())
     faint = _blend(histogram, spill + 1e-3 * sigma * widths / widths.max(), trust=1.0, normalise=False)
     mass = np.where(clear > 0, clear, faint)
     return np.asarray(mass / mass.sum())

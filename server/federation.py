@@ -31,7 +31,9 @@ class Noisy:
 
 
 class Federation:
-    def __init__(self, grid: Grid, run_id: int, training: Training, on_spend: Callable[[float], None]) -> None:
+    def __init__(
+        self, grid: Grid, run_id: int, training: Training, on_spend: Callable[[float], None]
+    ) -> None:
         self.training = training
         self._grid, self._run_id, self._on_spend = grid, run_id, on_spend
         self._run, self._round = secrets.token_hex(16), 0
@@ -47,7 +49,9 @@ class Federation:
             if time.monotonic() > deadline:
                 raise TrainingError(f"Only {len(nodes)} of {self.training.hospitals} hospitals connected.")
             time.sleep(0.1)
-        replies = self._exchange(dict.fromkeys(nodes, Enrol(table_schema=self.training.table_schema)), Enrolled)
+        replies = self._exchange(
+            dict.fromkeys(nodes, Enrol(table_schema=self.training.table_schema)), Enrolled
+        )
         # By name, because node ids differ from one runtime to another.
         self.members = dict(sorted(replies.items(), key=lambda item: (len(item[1].name), item[1].name)))
         self.charges = {member.name: [] for member in self.members.values()}
@@ -103,7 +107,9 @@ class Federation:
     def _exchange(self, tasks: Mapping[int, Task], kind: type[Record]) -> dict[int, Record]:
         distinct = {id(task): task for task in tasks.values()}
         packed = {key: pack(Request(run=self._run, round=self._round, task=t)) for key, t in distinct.items()}
-        messages = [address(packed[id(task)], self._run_id, node, self._round) for node, task in tasks.items()]
+        messages = [
+            address(packed[id(task)], self._run_id, node, self._round) for node, task in tasks.items()
+        ]
         self._round += 1
         self._book(tasks)
         replies = {}

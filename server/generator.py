@@ -124,7 +124,9 @@ class GeneratorTrainer:
         with torch.no_grad():
             weights, probabilities = self._network()
         return Generator(
-            encoding=self.encoding, weights=weights.double().numpy(), probabilities=probabilities.double().numpy()
+            encoding=self.encoding,
+            weights=weights.double().numpy(),
+            probabilities=probabilities.double().numpy(),
         )
 
     def fit(self, steps: int, target: Target | None = None, pace: float = 1.0) -> None:

@@ -6,13 +6,14 @@ from ppcf_fed.release.model import Manifest, Model, Release
 from server.census import EVERYONE, Census
 from server.classifier import balanced_threshold, train_classifier
 from server.deep import train_deep
+from server.design import make_design
 from server.encoder import encode
 from server.federation import Federation
 from server.generator import GeneratorTrainer
 from server.plan import ROW_COUNT, make_plan
 from server.wide import train_wide
 
-CLASSIFIER_ROWS = 20_000
+CLASSIFIER_ROWS = 10_000
 
 
 def train(federation: Federation) -> Release:
@@ -41,7 +42,8 @@ def train(federation: Federation) -> Release:
 
     # 5. The classifier starts from synthetic rows, and takes a few private steps on the real ones.
     synthetic = generator.sample(CLASSIFIER_ROWS, random)
-    classifier = train_classifier(federation, census, encoding, synthetic, plan.classifier)
+    design = make_design(schema, encoding, synthetic)
+    classifier = train_classifier(federation, design, synthetic, census.rows, plan.classifier)
     threshold = training.classifier.threshold
 
     manifest = Manifest(

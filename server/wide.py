@@ -31,7 +31,9 @@ def train_wide(
     @cache
     def axis(column: int, groups: int) -> Axis:
         cells = trainer.encoding[column]
-        merged = _merge(schema.specs[column], cells, MOST_GROUPS if column == schema.target_index else groups)
+        merged = merge_cells(
+            schema.specs[column], cells, MOST_GROUPS if column == schema.target_index else groups
+        )
         return Axis(column=column, starts=cells.edges[:-1], groups=merged)
 
     def table(columns: tuple[int, ...], cells: float) -> Table:
@@ -79,7 +81,7 @@ def _surprise(measured: Measurement, generator: Generator) -> float:
     return float(np.sign(excess) * np.sqrt(abs(excess) * cells))
 
 
-def _merge(spec: Column, cells: Cells, groups: int) -> Ints:
+def merge_cells(spec: Column, cells: Cells, groups: int) -> Ints:
     """Each cell's group: bands of equal mass for numbers; for categories, the rare ones together."""
     if isinstance(spec, Category):
         labels = np.where(cells.mass > 0.25 / groups**1.5, np.arange(cells.size), -1)

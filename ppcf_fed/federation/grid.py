@@ -59,6 +59,11 @@ class LocalGrid(Grid):
         raise NotImplementedError("this grid is synchronous: use send_and_receive")
 
     def create_message(
-        self, content: RecordDict, message_type: str, dst_node_id: int, group_id: str, ttl: float | None = None
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
     ) -> Message:
         raise NotImplementedError("Flower has deprecated this: use transport.address")

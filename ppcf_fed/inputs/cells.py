@@ -59,7 +59,9 @@ def _number_parser(column: Number, decimal_comma: bool) -> Callable[[str], float
             and low <= value * 1000 <= high
             and not (decimal_comma and column.places >= 3 and "," in text)
         ):
-            raise ValueError(f"could mean {value:g} or {value * 1000:g}. Save it with no thousands separator.")
+            raise ValueError(
+                f"could mean {value:g} or {value * 1000:g}. Save it with no thousands separator."
+            )
         if not low <= value <= high:
             raise ValueError(f"is outside the schema's range, {low:g} to {high:g}. Correct it, or the range.")
         return value
@@ -83,7 +85,9 @@ def _category_parser(column: Category) -> Callable[[str], float]:
         if text in exact:
             return exact[text]
         spelling = _spelling(text)
-        matches = loose.get(spelling) or [n for same in _TRUTHS.get(spelling, ()) for n in loose.get(same, [])]
+        matches = loose.get(spelling) or [
+            n for same in _TRUTHS.get(spelling, ()) for n in loose.get(same, [])
+        ]
         if len(matches) == 1:
             return exact[matches[0]]
         if matches:

@@ -121,7 +121,9 @@ def _parse(
         for row in bad[:FAULTS_SHOWN_PER_COLUMN]:
             faults.append(f"{source}, {place(row)}, column {name!r}: {problems[which[row]]}")
         if len(bad) > FAULTS_SHOWN_PER_COLUMN:
-            faults.append(f"{source}, column {name!r}: and {len(bad) - FAULTS_SHOWN_PER_COLUMN:,} more faults.")
+            faults.append(
+                f"{source}, column {name!r}: and {len(bad) - FAULTS_SHOWN_PER_COLUMN:,} more faults."
+            )
     if faults:
         raise InputError(*faults)
     return rows

@@ -53,7 +53,9 @@ class Generator(Frozen):
             cumulative = np.cumsum(chances, axis=1)
             tiling = cumulative / cumulative[:, -1:] + np.arange(len(sizes))[:, None]
             found = np.searchsorted(tiling.ravel(), components + shares, side="right")
-            columns.append(cells.decode(np.clip(found - components * cells.size, 0, cells.size - 1), generator))
+            columns.append(
+                cells.decode(np.clip(found - components * cells.size, 0, cells.size - 1), generator)
+            )
         order = generator.permutation(count)
         return components[order], np.array(columns)[:, order].T
 

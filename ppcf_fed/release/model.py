@@ -54,4 +54,6 @@ def open_release(path: Path) -> Release:
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{folder}: the release is damaged ({cause}). Copy it again, whole.") from None
-    raise InputError(f"{folder}: the release has format {version}, and this is {FORMAT_VERSION}. Upgrade ppcf-fed.")
+    raise InputError(
+        f"{folder}: the release has format {version}, and this is {FORMAT_VERSION}. Upgrade ppcf-fed."
+    )

@@ -1,5 +1,6 @@
 """The simulation's patients: which are held out, and which hospital has each of the rest."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,7 @@ TEST_SHARE = 0.2
 class Cohort:
     hospitals: dict[str, Codes]
     test: Codes
-    examples: Rows | None  # the scenario's own patients to explain, without the target
+    test_homes: Ints  # each test row's hospital, by position; -1 where nothing says
 
     @property
     def pooled(self) -> Codes:
@@ -28,48 +29,62 @@ class Cohort:
 
 
 def load_cohort(scenario: Scenario) -> Cohort:
-    """Read and check every file of the scenario, and report all of their faults at once."""
-    data, hospitals, schema = scenario.data, scenario.hospitals, scenario.data.table_schema
-    names = hospitals.names
+    data, names = scenario.data, scenario.hospitals.names
+    tables, test_table = _read_files(scenario)
+    codes, homes, lots = _settle(tables, scenario)
+    if test_table is None:
+        held_out = lots < TEST_SHARE
+        test, test_homes, codes, homes = codes[held_out], homes[held_out], codes[~held_out], homes[~held_out]
+    else:
+        test, test_homes, _ = _settle([test_table], scenario)
+        if scenario.hospitals.files:
+            test_homes[:] = -1
+    if not len(codes):
+        raise InputError(f"{data.train or 'hospitals.files'}: no rows to train on. Add some.")
+    order = np.argsort(homes, kind="stable")
+    parts = np.split(codes[order], np.searchsorted(homes[order], np.arange(1, len(names))))
+    return Cohort(dict(zip(names, parts, strict=True)), test, test_homes)
+
+
+def _read_files(scenario: Scenario) -> tuple[list[Rows], Rows | None]:
+    """The training tables and the test table, or else the faults of all of them at once."""
+    data, split, schema = scenario.data, scenario.hospitals.split, scenario.data.table_schema
     faults = []
 
-    def read(path: Path | None, columns: dict[str, Column]) -> Rows:
+    def read(path: Path | None, columns: dict[str, Column]) -> Rows | None:
         try:
-            if path is not None:
-                if len(rows := read_csv(path, columns)) or path in (hospitals.files or ()):
-                    return rows
-                faults.append(f"{path}: no rows under the header. Add some.")
+            return None if path is None else read_csv(path, columns)
         except InputError as error:
             faults.append(str(error))
-        return np.empty((0, len(columns)))
+            return None
 
-    columns = dict(schema.columns)
-    if isinstance(hospitals.split, ByColumn):
-        # Under another key, because the same column may also be in the schema.
-        columns[f" {hospitals.split.column}"] = Category.model_construct(categories=tuple(names))
-    tables = [read(path, columns) for path in hospitals.files or [data.train]]
-    test = schema.codes(read(data.test, schema.columns))
-    examples = read(data.examples, schema.predictor_columns)
+    with_site = dict(schema.columns)
+    if isinstance(split, ByColumn):
+        # The space keeps it apart from the same column in the schema.
+        with_site[f" {split.column}"] = Category.model_construct(categories=split.names)
+    tables = [read(path, with_site) for path in scenario.hospitals.files or [data.train]]
+    test = read(data.test, schema.columns)
+    if data.test and isinstance(split, ByColumn):
+        with suppress(InputError):  # test patients may come from anywhere
+            test = read_csv(data.test, with_site)
     if faults:
         raise InputError(*faults)
+    return [table for table in tables if table is not None], test
 
+
+def _settle(tables: list[Rows], scenario: Scenario) -> tuple[Codes, Ints, Floats]:
+    """The rows' codes, their hospitals, and the lots that decide which are held out."""
+    schema, hospitals = scenario.data.table_schema, scenario.hospitals
     rows = np.concatenate(tables)
     codes = schema.codes(rows)
-    if hospitals.files:
-        homes = np.repeat(np.arange(len(tables)), list(map(len, tables)))
-    elif isinstance(hospitals.split, ByColumn):
-        homes = rows[:, -1].astype(np.int64)
-    else:
-        homes = np.zeros(len(rows), np.int64)
+    homes = np.repeat(np.arange(len(tables)), list(map(len, tables)))
+    if isinstance(hospitals.split, ByColumn):
+        has_site = rows.shape[1] > codes.shape[1]
+        homes = rows[:, -1].astype(np.int64) if has_site else np.full(len(rows), -1)
     for_test, for_home = _lots(np.c_[codes, homes], scenario.seed)
     if not hospitals.files and not isinstance(hospitals.split, ByColumn):
         homes = _deal(for_home, codes[:, schema.target_index], scenario)
-    if data.test is None:
-        held_out = for_test < TEST_SHARE
-        test, codes, homes = codes[held_out], codes[~held_out], homes[~held_out]
-    order = np.argsort(homes, kind="stable")
-    parts = np.split(codes[order], np.searchsorted(homes[order], np.arange(1, len(names))))
-    return Cohort(dict(zip(names, parts, strict=True)), test, examples if data.examples else None)
+    return codes, homes, for_test
 
 
 def _lots(codes: Codes, seed: int) -> tuple[Floats, Floats]:

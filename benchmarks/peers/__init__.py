@@ -1,0 +1,1 @@
+"""The competing tools, each run centrally with the whole ε for its one task."""

@@ -1,0 +1,3 @@
+from ppcf_fed.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Counterfactual explanations from a release."""

@@ -1,0 +1,1 @@
+"""The explanation provider: it holds a release, and nothing else."""

@@ -1,0 +1,47 @@
+"""The release's one page for a privacy officer."""
+
+from textwrap import fill
+
+from ppcf_fed.privacy.trust import holds_against
+from ppcf_fed.release.model import Manifest
+from ppcf_fed.release.spending import Spending
+
+
+def promise(manifest: Manifest) -> str:
+    if manifest.epsilon is None:
+        return "NOT PRIVATE: no noise was added (trust: none). Do not share this release."
+    if not manifest.private:
+        return (
+            "NOT PRIVATE: whoever knows privacy.noise_seed can remove the noise. Do not share this release."
+        )
+    return (
+        f"The release is differentially private at ε = {manifest.epsilon:g} and δ = {manifest.delta:g}, for "
+        f"adding or removing one patient's row. This holds against "
+        f"{holds_against(manifest.trust, manifest.colluding)}."
+    )
+
+
+def summary(manifest: Manifest, spending: Spending) -> str:
+    schema = manifest.table_schema
+    spent = [f"{share:7.1%}  {purpose}" for purpose, share in spending.shares().items()]
+    sections = {
+        "The promise": fill(promise(manifest)),
+        "What is here": fill(
+            f"A model that flags {schema.target} = {schema.positive} from a risk of {manifest.threshold:.2%}, "
+            f"a generator of synthetic patients with {len(schema.columns)} columns, and rows drawn from it. "
+            "One ε covers all of it. Predictions, explanations and further synthetic rows cost nothing more."
+        ),
+        "What each hospital spent": "\n".join(spent or ["No budget was kept."]),
+        "What the promise does not cover": fill(
+            "The schema and the hospitals' names, which are taken to be public. Facts about the population, "
+            "and the model itself. A patient with several rows, who is protected only row by row. Any other "
+            "release from the same patients: their budgets add up. The run's metrics.json and report.html, "
+            "which are measured on real rows."
+        ),
+        "How to check": fill(
+            f"ledger.json lists every reply of each of the {len(spending.hospitals)} hospitals as a Gaussian "
+            "mechanism, with its noise multiplier, sampling rate and steps. Compose one hospital's entries "
+            "with any accountant, such as the PLD accountant of Google's dp-accounting."
+        ),
+    }
+    return "\n".join(f"{title}\n{'-' * len(title)}\n{text}\n" for title, text in sections.items())

@@ -1,0 +1,1 @@
+"""A run's folder in, one offline HTML page out."""

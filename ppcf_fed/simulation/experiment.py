@@ -1,0 +1,85 @@
+"""One scenario, trained and refereed."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from ppcf_fed.explain.task import Task
+from ppcf_fed.release.frames import sample_batches
+from ppcf_fed.release.model import open_release
+from ppcf_fed.scenario import Privacy, Scenario, Synthesizer
+from ppcf_fed.schema import Codes
+from ppcf_fed.simulation import referee
+from ppcf_fed.simulation.cohort import Cohort
+from ppcf_fed.simulation.parties import federate
+from ppcf_fed.simulation.referee import Figures
+
+METRICS_VERSION = 1
+
+
+def conduct(scenario: Scenario, cohort: Cohort, folder: Path) -> Figures:
+    """Train, write the release into `folder`, and measure it."""
+    groups = _groups(scenario, cohort)
+    # Under `alone` each hospital has a release, and the first one's stands for the run.
+    folders = [folder / "release", *(folder / "alone" / str(n + 1) for n in range(1, len(groups)))]
+    start = time.perf_counter()
+    traffic = [federate(scenario, group, release) for group, release in zip(groups, folders, strict=True)]
+    seconds = time.perf_counter() - start
+    baseline = (
+        Task(open_release(folders[0])) if scenario.privacy.trust == "none" else _baseline(scenario, cohort)
+    )
+    each = [_measure(scenario, cohort, release, baseline) for release in folders]
+    return {
+        "format_version": METRICS_VERSION,
+        "private": False,
+        **_average(each),
+        "without_noise": referee.classifier_figures(baseline, cohort.test),
+        "federation": {"hospitals": len(cohort.hospitals), **asdict(traffic[0])},
+        "rows": {"train": len(cohort.pooled), "test": len(cohort.test)},
+        "seconds": {"train": seconds},
+    }
+
+
+def _groups(scenario: Scenario, cohort: Cohort) -> list[dict[str, Codes]]:
+    """Who trains with whom. Beyond this and the noise, every `trust` is the same protocol."""
+    if scenario.privacy.trust == "central":
+        return [{"curator": cohort.pooled}]
+    if scenario.privacy.trust == "alone":
+        return [{name: codes} for name, codes in cohort.hospitals.items()]
+    return [cohort.hospitals]
+
+
+def _baseline(scenario: Scenario, cohort: Cohort) -> Task:
+    """The classifier of `trust: none`. Without noise, how the rows are split makes no difference."""
+    noiseless = scenario.model_copy(
+        update={"privacy": Privacy(trust="none"), "synthesizer": Synthesizer(discriminators="wide", rows=1)}
+    )
+    with TemporaryDirectory() as scratch:
+        federate(noiseless, {"everyone": cohort.pooled}, Path(scratch, "release"))
+        return Task(open_release(Path(scratch)))
+
+
+def _measure(scenario: Scenario, cohort: Cohort, folder: Path, baseline: Task) -> Figures:
+    release = open_release(folder)
+    task = Task(release)
+    synthetic = next(sample_batches(release, scenario.synthesizer.rows, scenario.seed, {}))
+    return {
+        "classifier": referee.classifier_figures(task, cohort.test),
+        "synthetic": referee.synthetic_figures(task.schema, cohort.pooled, synthetic),
+        "explanations": referee.explanation_figures(task, baseline, cohort.test),
+    }
+
+
+def _average(each: list[Figures]) -> Figures:
+    """Every single figure is the mean over the releases. Curves are those of the first."""
+    merged = dict(each[0])
+    for key, value in merged.items():
+        if isinstance(value, dict):
+            merged[key] = _average([figures[key] for figures in each])
+        elif not isinstance(value, list):
+            known = [figures[key] for figures in each if figures[key] is not None]
+            merged[key] = float(np.mean(known)) if known else None
+    return merged

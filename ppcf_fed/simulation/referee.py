@@ -1,0 +1,91 @@
+"""The referee, who may see real rows. What it measures is not private, and never enters a release."""
+
+from typing import Any
+
+import numpy as np
+
+from ppcf_fed.explain.explainer import explain
+from ppcf_fed.explain.task import Task
+from ppcf_fed.frozen import Ints
+from ppcf_fed.schema import Category, Codes, Column, Number, Schema
+from ppcf_fed.simulation import scores
+
+Figures = dict[str, Any]
+
+BANDS = 12
+CATEGORIES_SHOWN = 12
+PATIENTS_EXPLAINED = 200
+
+
+def classifier_figures(task: Task, test: Codes) -> Figures:
+    labels, risks = task.schema.labels(test), task.classifier.risk(test)
+    flagged = task.flagged(risks)
+    return {
+        "auc": scores.auc(labels, risks),
+        "threshold": task.threshold,
+        "sensitivity": _mean(flagged[labels]),
+        "specificity": _mean(~flagged[~labels]),
+        "mean_risk": _mean(risks),
+        "positive_share": _mean(labels),
+        "roc": scores.roc(labels, risks),
+    }
+
+
+def synthetic_figures(schema: Schema, real: Codes, synthetic: Codes) -> Figures:
+    columns = zip(schema.columns.items(), real.T, synthetic.T, strict=True)
+    return {
+        "tvd1": scores.table_distance(schema, real, synthetic, 1),
+        "tvd2": scores.table_distance(schema, real, synthetic, 2),
+        "columns": {name: _histogram(spec, ours, theirs) for (name, spec), ours, theirs in columns},
+    }
+
+
+def explanation_figures(task: Task, baseline: Task, test: Codes) -> Figures:
+    """On test patients with the unwanted decision: who gets an answer, and whether its advice is sound."""
+    schema = task.schema
+    asking = test[~task.wins(test)][:PATIENTS_EXPLAINED]
+    explanations = list(explain(task, schema.rows(asking), 4, "search"))
+    options = [(e.row, option.changes) for e in explanations for option in e.counterfactuals]
+    own = asking[[row for row, _ in options]]
+    rows = schema.rows(own)
+    for row, (_, changes) in zip(rows, options, strict=True):
+        for name, value in changes.items():
+            spec = schema.columns[name]
+            row[schema.names.index(name)] = (
+                spec.categories.index(value) if isinstance(spec, Category) else value
+            )
+    new = schema.codes(rows)
+    return {
+        "coverage": _mean([bool(e.counterfactuals) for e in explanations]),
+        "changes": _mean((new != own).sum(axis=1)),
+        "helps_without_noise": _mean(baseline.lead(new) > baseline.lead(own)),
+        "flips_without_noise": _mean(baseline.wins(new)),
+    }
+
+
+def _mean(values: Any) -> float | None:
+    return float(np.mean(values)) if len(values) else None
+
+
+def _histogram(spec: Column, real: Ints, synthetic: Ints) -> Figures:
+    """Bars whose edges and order come from the synthetic rows, so that no real extreme is shown."""
+    starts, labels = _bands(spec, synthetic) if isinstance(spec, Number) else (np.arange(spec.levels), [])
+    labels = [*(spec.categories if isinstance(spec, Category) else labels), *["(blank)"] * spec.missing]
+    edges = np.r_[starts, spec.levels, spec.levels + 1][: len(labels) + 1]
+    shares = np.array([np.histogram(codes, edges - 0.5)[0] / len(codes) for codes in (real, synthetic)])
+    if isinstance(spec, Category) and len(labels) > CATEGORIES_SHOWN:
+        common = np.argsort(-shares[1], kind="stable")[: CATEGORIES_SHOWN - 1]
+        labels = [*(labels[i] for i in common), "(all others)"]
+        shares = np.c_[shares[:, common], 1 - shares[:, common].sum(axis=1)]
+    return {"labels": labels, "real": shares[0].round(4).tolist(), "synthetic": shares[1].round(4).tolist()}
+
+
+def _bands(spec: Number, synthetic: Ints) -> tuple[Ints, list[str]]:
+    """Bands of a round width, open at both ends."""
+    filled = synthetic[synthetic < spec.levels]
+    low, high = np.quantile(filled if len(filled) else 0, [0.01, 0.99]) + spec.first
+    width = next(w for power in range(16) for m in (1, 2, 5) if (w := m * 10**power) * BANDS >= high - low)
+    cuts = np.arange(int(low // width + 1) * width, int(high) + 1, width)
+    texts = [f"{cut / spec.scale:.15g}" for cut in cuts]
+    labels = [f"under {texts[0]}", *(f"from {text}" for text in texts)] if texts else ["any value"]
+    return np.r_[0, cuts - spec.first], labels

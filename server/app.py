@@ -1,0 +1,30 @@
+"""The Flower ServerApp."""
+
+from pathlib import Path
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from ppcf_fed import progress
+from ppcf_fed.errors import TrainingError
+from ppcf_fed.release.spending import Spending
+from ppcf_fed.release.writing import write_release
+from ppcf_fed.scenario import Training
+from server.federation import Federation
+from server.protocol import train
+
+app = ServerApp()
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    training = Training.model_validate_json(str(context.run_config["training"]))
+    destination = Path(str(context.run_config["release"]))
+    if destination.exists():
+        raise TrainingError(f"{destination} exists already. Name a new folder for the release.")
+    budget = "without noise" if training.limit.epsilon is None else f"at ε = {training.limit.epsilon:g}"
+    with progress.task(f"Training {budget}", 1.0) as advance:
+        federation = Federation(grid, context.run_id, training, advance)
+        release = train(federation)
+    spending = Spending.of(training.limit, federation.charges)
+    write_release(destination, release, spending, training.synthesizer.rows, training.seed)
