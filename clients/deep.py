@@ -4,18 +4,24 @@ import warnings
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from opacus.grad_sample import GradSampleModuleFastGradientClipping
 from opacus.optimizers import DPOptimizerFastGradientClipping
 from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
 
 from ppcf_fed.federation.messages import TrainCritic
-from ppcf_fed.frozen import Floats
+from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.critic import build_critic
-from ppcf_fed.privacy.noise import poisson_sample
+from ppcf_fed.privacy import noise
+from ppcf_fed.privacy.noise import GRID
 from ppcf_fed.schema import Codes
 
 ROWS_AT_ONCE = 4_096
 FAKE_ROWS = (512, 16_384)  # the fewest and the most
+
+# On these grids the first layer is exact. Otherwise a row's place in the batch would change its rounding,
+# and with crafted weights removing one patient could flip the ReLUs of the others.
+INPUT_STEPS, WEIGHT_STEPS, LARGEST_WEIGHT = 2.0**11, 2.0**20, 4.0
 
 
 class ClippedCritic:
@@ -35,33 +41,43 @@ class ClippedCritic:
         self._loss = DPLossFastGradientClipping(
             self._network, self._optimizer, torch.nn.BCEWithLogitsLoss(reduction="sum"), "sum"
         )
+        self._clip = task.clip
 
-    def clipped_sum(self, weights: Floats, inputs: Floats, *, real: bool) -> Floats:
-        """The sum of the rows' gradients at `weights`, each cut to the task's `clip`."""
-        torch.nn.utils.vector_to_parameters(torch.tensor(weights), self._parameters)
+    def clipped_sum(self, weights: Floats, inputs: NDArray[np.int16], *, real: bool) -> Ints:
+        """The sum of the rows' gradients at `weights`, each cut to `clip`, in steps of `clip` / GRID."""
+        exact = np.rint(weights.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT) * WEIGHT_STEPS) / WEIGHT_STEPS
+        torch.nn.utils.vector_to_parameters(torch.from_numpy(exact), self._parameters)
         total = np.zeros_like(weights)
         for start in range(0, len(inputs), ROWS_AT_ONCE):
-            scores = self._network(torch.from_numpy(inputs[start : start + ROWS_AT_ONCE]))
+            scores = self._network(torch.from_numpy(inputs[start : start + ROWS_AT_ONCE] / INPUT_STEPS))
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Full backward hook is firing")
                 self._loss(scores, torch.full_like(scores, float(real))).backward()
             total += np.concatenate([p.grad.numpy().ravel() for p in self._parameters if p.grad is not None])
-        return total
+        return np.rint(total * GRID / self._clip).astype(np.int64)
+
+
+def critic_inputs(task: TrainCritic, codes: Codes) -> NDArray[np.int16]:
+    inputs = np.empty((len(codes), task.projection.shape[1]), np.int16)
+    for start in range(0, len(codes), ROWS_AT_ONCE):
+        piece = task.features.times(codes[start : start + ROWS_AT_ONCE], task.projection)
+        inputs[start : start + ROWS_AT_ONCE] = np.rint(piece * INPUT_STEPS).clip(-(2**15), 2**15 - 1)
+    return inputs
 
 
 def train_critic(task: TrainCritic, codes: Codes, secret: np.random.Generator) -> Floats:
     public = np.random.default_rng(task.seed)
     pool = int(np.clip(2 * task.noisy_rows, *FAKE_ROWS))
-    fakes = task.features.times(task.generator.sample(pool, public), task.projection)
-    reals = task.features.times(codes, task.projection)
+    reals, fakes = critic_inputs(task, codes), critic_inputs(task, task.generator.sample(pool, public))
     batch = task.noisy_rows * task.sample_rate
     fake_batch = int(np.clip(batch, FAKE_ROWS[0] // 2, pool // 2))
+    variance = noise.share_variance(task.noise_multiplier, task.sensitivity, members=1, colluding=0)
     critic, weights = ClippedCritic(task), task.weights
     for _ in range(task.steps):
-        real = critic.clipped_sum(
-            weights, reals[poisson_sample(secret, len(reals), task.sample_rate)], real=True
-        )
-        real += secret.normal(0, task.noise_multiplier * task.clip, len(weights))
+        sample = noise.poisson_sample(secret, len(reals), task.sample_rate)
+        real = critic.clipped_sum(weights, reals[sample], real=True)
+        if task.noise_multiplier:
+            real += noise.discrete_gaussian(secret, variance, len(weights))
         fake = critic.clipped_sum(weights, fakes[public.choice(pool, fake_batch, replace=False)], real=False)
-        weights = weights - task.learning_rate * (real / batch + fake / fake_batch)
+        weights = weights - task.learning_rate * task.clip / GRID * (real / batch + fake / fake_batch)
     return weights

@@ -1,5 +1,7 @@
 """The exact integer vectors that a hospital adds to sums. One row moves each by its `sensitivity` at most."""
 
+from functools import reduce
+
 import numpy as np
 
 from ppcf_fed.federation.messages import Counts, Gradient
@@ -13,16 +15,19 @@ ROWS_AT_ONCE = 4_096
 
 
 def statistic(query: Counts | Gradient, codes: Codes, schema: Schema) -> Ints:
+    """Worked out in pieces, so that no request can find a hospital's size by exhausting its memory."""
+    pieces = (codes[start : start + ROWS_AT_ONCE] for start in range(0, max(len(codes), 1), ROWS_AT_ONCE))
     if isinstance(query, Counts):
-        tables = count(query.tables, codes)
-        return np.concatenate([weight * cells for weight, cells in zip(query.weights, tables, strict=True)])
-    total = np.zeros(query.projection.shape[1], np.int64)
-    for start in range(0, len(codes), ROWS_AT_ONCE):
-        total += row_gradients(query, codes[start : start + ROWS_AT_ONCE], schema).sum(axis=0)
-    return total
+        return reduce(np.add, (_weighted_counts(query, piece) for piece in pieces))
+    return reduce(np.add, (_row_gradients(query, piece, schema).sum(axis=0) for piece in pieces))
 
 
-def row_gradients(query: Gradient, codes: Codes, schema: Schema) -> Ints:
+def _weighted_counts(query: Counts, codes: Codes) -> Ints:
+    tables = count(query.tables, codes)
+    return np.concatenate([weight * cells for weight, cells in zip(query.weights, tables, strict=True)])
+
+
+def _row_gradients(query: Gradient, codes: Codes, schema: Schema) -> Ints:
     inputs = query.classifier.features.times(codes, query.projection)
     risks = query.classifier.risk(codes)
     weights = influence(risks, np.linalg.norm(inputs, axis=1), query.clip)

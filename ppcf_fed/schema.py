@@ -129,7 +129,7 @@ def _kind(column: Any) -> str | None:
     if isinstance(column, dict):
         numeric = "categories" not in column and ("range" in column or "decimals" in column)
         return "<number>" if numeric else "<category>"
-    return {Number: "<number>", Category: "<category>"}.get(type(column))
+    return f"<{type(column).__name__.lower()}>" if isinstance(column, Column) else None
 
 
 _AnyColumn = Annotated[
@@ -161,7 +161,7 @@ class Schema(Frozen):
         for key, name in (("positive", self.positive), ("wanted", self.wanted)):
             if name is not None and name not in outcome.categories:
                 raise ValueError(
-                    f"{key}: {name!r} is not a category of {self.target!r}. {suggest(name, outcome.categories)}"
+                    f"{key} {name!r} is not a category of the target. {suggest(name, outcome.categories)}"
                 )
         if sum(c.levels for c in self.specs if isinstance(c, Category)) > MAX_CATEGORIES_IN_ALL:
             raise ValueError(f"there are over {MAX_CATEGORIES_IN_ALL:,} categories in all. Merge rare ones")

@@ -26,5 +26,5 @@ def main(grid: Grid, context: Context) -> None:
     with progress.task(f"Training {budget}", 1.0) as advance:
         federation = Federation(grid, context.run_id, training, advance)
         release = train(federation)
-    spending = Spending.of(training.limit, federation.charges)
+    spending = Spending.of(training.limit, federation.charges, private=release.manifest.private)
     write_release(destination, release, spending, training.synthesizer.rows, training.seed)

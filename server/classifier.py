@@ -102,7 +102,7 @@ def _fit(inputs: Floats, labels: Floats, per_row: float) -> Floats:
 
 
 def _posterior(readings: list[Reading], curvature: Floats, families: Ints) -> tuple[Floats, Floats]:
-    """The weights' mean and covariance, under a heavy-tailed prior: a few columns matter much, most little."""
+    """The weights' mean and covariance, under a heavy-tailed prior: few columns matter much."""
     best, variances = readings[-1].weights, np.ones(len(curvature))
     for _ in range(2):
         information, evidence = np.zeros_like(curvature), np.zeros(len(curvature))
@@ -119,7 +119,7 @@ def _posterior(readings: list[Reading], curvature: Floats, families: Ints) -> tu
             best = doubt @ evidence
             squares = np.bincount(families, best**2 + np.diag(doubt))
             variances = ((TAILS + squares) / (TAILS + np.bincount(families)))[families]
-    return best, doubt
+    return best, np.asarray(doubt, float)
 
 
 def _directions(curvature: Floats, doubt: Floats, precision: float) -> Floats:

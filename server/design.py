@@ -1,4 +1,4 @@
-"""The classifier's terms: the shapes that each column's curve may take, and how large each is expected to be."""
+"""The classifier's terms: the shapes that each column's curve may take, and their expected sizes."""
 
 from dataclasses import dataclass
 

@@ -106,7 +106,13 @@ class Federation:
 
     def _exchange(self, tasks: Mapping[int, Task], kind: type[Record]) -> dict[int, Record]:
         distinct = {id(task): task for task in tasks.values()}
-        packed = {key: pack(Request(run=self._run, round=self._round, task=t)) for key, t in distinct.items()}
+        packed, copies = {}, dict[bytes, bytes]()
+        for key, task in distinct.items():
+            text, arrays = pack(Request(run=self._run, round=self._round, task=task))
+            packed[key] = (
+                text,
+                copies.setdefault(arrays, arrays),
+            )  # tasks that differ mostly share their arrays
         messages = [
             address(packed[id(task)], self._run_id, node, self._round) for node, task in tasks.items()
         ]

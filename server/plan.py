@@ -18,7 +18,7 @@ class Plan:
 
 
 def make_plan(discriminators: str, hospital_precision: float) -> Plan:
-    """`hospital_precision` is a hospital's noisy rows over the noise that it alone adds for the whole budget."""
+    """`hospital_precision` is a hospital's noisy rows over the noise that the whole budget buys."""
     encoding, classifier = 0.17, 0.30
     rest = 1 - ROW_COUNT - encoding - classifier
     # A deep discriminator carries its hospital's full noise, so it is worth more in a large hospital.

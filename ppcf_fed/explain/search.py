@@ -85,7 +85,7 @@ def _levers(task: Task, patients: Rows, own: Codes, lead: Floats) -> Levers:
     reach = gains[:, :, -1].T
     order = np.lexsort((-reach, np.broadcast_to(places > 0, reach.shape), reach <= 0), axis=1)
     order = order[:, : max(len(task.mutable), 10)]
-    return Levers(columns[order], *(part[order, everyone] for part in (codes, gains, costs)))
+    return Levers(columns[order], codes[order, everyone], gains[order, everyone], costs[order, everyone])
 
 
 def _moves(task: Task, column: int, values: Floats, own: Ints) -> Ints:

@@ -16,8 +16,9 @@ def verdict(manifest: Manifest, explanation: Explanation) -> str:
     chance = "chance" if schema.wanted_decision else "risk"
     decision = ("predicted" if schema.wanted_decision else "flagged") + "."
     return (
-        f"{decision if explanation.decision else 'not ' + decision} The model puts the {chance} of {outcome} at "
-        f"{_percent(explanation.risk, manifest.threshold)}; its threshold is {manifest.threshold:.1%}."
+        f"{decision if explanation.decision else 'not ' + decision} The model puts the {chance} "
+        f"of {outcome} at {_percent(explanation.risk, manifest.threshold)}; "
+        f"its threshold is {manifest.threshold:.1%}."
     )
 
 

@@ -16,13 +16,15 @@ from ppcf_fed.models.features import Features
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.tables import Axis, Table, shape
 from ppcf_fed.privacy.ledger import Charge
-from ppcf_fed.privacy.noise import GRID
+from ppcf_fed.privacy.noise import GRID, MAX_SIGMA
 from ppcf_fed.privacy.secure_sum import KEY_BYTES
 from ppcf_fed.schema import Schema
 
 MAX_CELLS = 2_000_000
 MAX_TABLES = 25_000
-MAX_WIDTH = 2_048  # of a gradient or a network's layer
+MAX_AXES = 2_000
+MAX_WIDTH = 1_024  # of a gradient, or of a network's input
+MAX_HIDDEN = 256
 MAX_MAGNITUDE = 1e6  # so that no row can overflow a float
 
 
@@ -34,7 +36,7 @@ def _modest(values: Floats) -> Floats:
 
 Weights = Annotated[Floats, AfterValidator(_modest)]
 Positive = Annotated[float, Field(ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
-Noise = Annotated[float, Field(ge=0, le=1e9)]
+Noise = Annotated[float, Field(ge=0)]
 Purpose = Annotated[str, Field(pattern=r"^[a-z ]{1,60}$")]
 
 
@@ -43,11 +45,16 @@ def _require_projection(features: Features, projection: Floats) -> None:
         raise ValueError("the projection does not fit the features")
 
 
+def _require_room(charge: Charge) -> None:
+    if charge.noise_multiplier * charge.sensitivity > MAX_SIGMA:
+        raise ValueError("the noise would not fit in a sum")
+
+
 class Counts(Frozen):
     """The wide discriminator's gradient on real rows: tables of counts, each times a whole weight."""
 
     kind: Literal["counts"] = "counts"
-    axes: Annotated[list[Axis], Field(max_length=MAX_TABLES)]
+    axes: Annotated[list[Axis], Field(max_length=MAX_AXES)]
     sides: list[Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1, max_length=4)]]
     weights: Annotated[list[Annotated[int, Field(ge=1, le=GRID)]], Field(min_length=1, max_length=MAX_TABLES)]
 
@@ -125,6 +132,7 @@ class Sum(Frozen):
     def _lists_keys(self) -> Self:
         if self.members is not None and self.members.shape[1:] != (KEY_BYTES,):
             raise ValueError("members must be public keys")
+        _require_room(self.charge)
         return self
 
     @property
@@ -136,7 +144,6 @@ class Sum(Frozen):
         return Charge(
             purpose=self.purpose,
             noise_multiplier=self.noise_multiplier,
-            distribution="discrete gaussian",
             sensitivity=self.query.sensitivity,
             members=1 if self.members is None else len(self.members),
             colluding=self.colluding,
@@ -157,14 +164,22 @@ class TrainCritic(Frozen):
     generator: Generator
     features: Features
     projection: Weights
-    hidden: Annotated[int, Field(ge=1, le=MAX_WIDTH)]
+    hidden: Annotated[int, Field(ge=1, le=MAX_HIDDEN)]
     weights: Weights
     seed: Annotated[int, Field(ge=0)]  # for the generator's rows alone
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
         _require_projection(self.features, self.projection)
+        if self.weights.shape != ((self.projection.shape[1] + 2) * self.hidden + 1,):
+            raise ValueError("the weights do not fit the network")
+        _require_room(self.charge)
         return self
+
+    @property
+    def sensitivity(self) -> float:
+        """In steps of `clip` / GRID, with room for floating point and for rounding the sum to those steps."""
+        return 1.01 * GRID + math.sqrt(len(self.weights))
 
     @property
     def columns(self) -> set[int]:
@@ -177,7 +192,7 @@ class TrainCritic(Frozen):
             noise_multiplier=self.noise_multiplier,
             sample_rate=self.sample_rate,
             steps=self.steps,
-            sensitivity=self.clip,
+            sensitivity=self.sensitivity,
         )
 
 

@@ -16,7 +16,3 @@ def build_critic(inputs: int, hidden: int, weights: Floats) -> nn.Module:
     ).double()
     nn.utils.vector_to_parameters(torch.tensor(weights), network.parameters())
     return network
-
-
-def critic_size(inputs: int, hidden: int) -> int:
-    return (inputs + 2) * hidden + 1

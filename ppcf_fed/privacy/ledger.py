@@ -29,7 +29,7 @@ class Charge(Frozen):
     noise_multiplier: Annotated[float, Field(ge=0)]
     sample_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
     steps: Annotated[int, Field(ge=1)] = 1
-    distribution: Literal["discrete gaussian", "gaussian"] = "gaussian"
+    distribution: Literal["discrete gaussian"] = "discrete gaussian"
     sensitivity: float = 1.0
     members: int = 1
     colluding: int = 0

@@ -10,6 +10,7 @@ from randomgen import ChaCha
 from ppcf_fed.frozen import Ints
 
 GRID = 2**20  # integer steps in one patient's largest contribution to a sum
+MAX_SIGMA = 2.0**48  # in those steps; a sum of 10,000 such shares stays far from overflow
 
 # With this much variance added to each share, a sum of shares differs from a randomly rounded
 # continuous Gaussian by a factor under 1 + 1e-60 a value: Kairouz, Liu and Steinke (2021, Theorem 11)
@@ -34,10 +35,19 @@ def discrete_gaussian(generator: np.random.Generator, variance: float, size: int
     kept = np.empty(0, np.int64)
     while len(kept) < size:
         tries = 3 * (size - len(kept)) // 2 + 8
-        up, down = generator.geometric(-math.expm1(-1 / scale), (2, tries))
+        up, down = _geometric(generator, scale, 2 * tries).reshape(2, tries)
         chance = np.exp(-((np.abs(up - down) - variance / scale) ** 2) / (2 * variance))
         kept = np.concatenate([kept, (up - down)[generator.random(tries) < chance]])
     return kept[:size]
+
+
+def _geometric(generator: np.random.Generator, scale: int, size: int) -> Ints:
+    """Built on uniform integers. NumPy's own rounds a float, and its low bits would show the true count."""
+    parts = np.empty(0, np.int64)
+    while len(parts) < size:
+        tries = generator.integers(scale, size=7 * (size - len(parts)) // 4 + 8)
+        parts = np.concatenate([parts, tries[generator.random(len(tries)) < np.exp(-tries / scale)]])
+    return parts[:size] + scale * (generator.geometric(1 - 1 / math.e, size) - 1)
 
 
 def poisson_sample(generator: np.random.Generator, rows: int, rate: float) -> Ints:

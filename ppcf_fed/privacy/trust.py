@@ -6,11 +6,11 @@ Trust = Literal["secure", "local", "central", "alone", "none"]
 
 
 def holds_against(trust: Trust, colluding: int) -> str:
-    allies = {0: "", 1: " together with any one hospital"}.get(
-        colluding, f" together with any {colluding} hospitals"
-    )
+    allies = "any one hospital" if colluding == 1 else f"any {colluding} hospitals"
+    # A hospital knows its own share of the noise, so it counts as colluding even by itself.
+    secure = f"anyone, including the server together with {allies}"
     return {
-        "secure": f"anyone, including the server{allies}",
+        "secure": secure if colluding else "the server and outsiders, but not the other hospitals",
         "local": "everyone outside the patient's own hospital, all together",
         "central": "anyone but the curator who pooled the rows",
         "alone": "everyone outside the patient's own hospital, all together",

@@ -13,6 +13,7 @@ LEDGER = "ledger.json"
 
 class Spending(Frozen):
     format_version: int = FORMAT_VERSION
+    private: bool
     epsilon: float | None
     delta: float
     neighbours: Literal["add or remove one patient"] = "add or remove one patient"
@@ -21,8 +22,8 @@ class Spending(Frozen):
     hospitals: dict[str, list[Charge]]
 
     @classmethod
-    def of(cls, limit: Limit, hospitals: dict[str, list[Charge]]) -> "Spending":
-        return cls(**limit.model_dump(), renyi_order=limit.order, hospitals=hospitals)
+    def of(cls, limit: Limit, hospitals: dict[str, list[Charge]], *, private: bool) -> "Spending":
+        return cls(**limit.model_dump(), renyi_order=limit.order, hospitals=hospitals, private=private)
 
     @classmethod
     def read(cls, release: Path) -> "Spending":

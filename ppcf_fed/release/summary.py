@@ -27,7 +27,8 @@ def summary(manifest: Manifest, spending: Spending) -> str:
     sections = {
         "The promise": fill(promise(manifest)),
         "What is here": fill(
-            f"A model that flags {schema.target} = {schema.positive} from a risk of {manifest.threshold:.2%}, "
+            f"A model that flags {schema.target} = {schema.positive} from a risk of "
+            f"{manifest.threshold:.2%}, "
             f"a generator of synthetic patients with {len(schema.columns)} columns, and rows drawn from it. "
             "One ε covers all of it. Predictions, explanations and further synthetic rows cost nothing more."
         ),

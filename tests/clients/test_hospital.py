@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from flwr.app import Context, RecordDict
+
+from clients.app import app
+from clients.settings import Settings
+from ppcf_fed.federation.messages import Counts, Enrol, Enrolled, Request, Sum, Summand
+from ppcf_fed.federation.transport import address, from_content
+from ppcf_fed.frozen import pack, unpack
+from ppcf_fed.models.tables import Axis
+from ppcf_fed.privacy.ledger import Limit
+from ppcf_fed.privacy.secure_sum import new_private_key, public_key
+from ppcf_fed.schema import Schema
+from server.census import EVERYONE
+from tests.support import SCHEMA, patients
+
+AGREED = Schema.model_validate(SCHEMA)
+
+
+class Node:
+    """A hospital that reads its own file, as a deployed one does."""
+
+    def __init__(self, table):
+        settings = Settings(
+            name="north", table_schema=AGREED, table=table, limit=Limit(epsilon=1, delta=1e-5)
+        )
+        self.context = Context(1, 2, {"hospital": settings.model_dump_json()}, RecordDict(), {})
+
+    def ask(self, round_, task):
+        request = Request.model_construct(run="r", round=round_, task=task)
+        reply = app(address(pack(request), 1, 2, round_), self.context)
+        return reply.error.reason if reply.has_error() else from_content(reply.content)
+
+
+def count(noise, table=EVERYONE, **extra):
+    query = Counts.model_construct(axes=list(table), sides=[(0,)], weights=[1000])
+    return Sum.model_construct(purpose="count", noise_multiplier=noise, query=query, **extra)
+
+
+@pytest.fixture
+def node(tmp_path):
+    patients(300).to_csv(tmp_path / "north.csv", index=False)
+    node = Node(tmp_path / "north.csv")
+    node.enrolled = unpack(Enrolled, *node.ask(0, Enrol(table_schema=AGREED)))
+    return node
+
+
+def test_it_refuses_to_overspend_and_says_what_is_left(node):
+    assert unpack(Summand, *node.ask(1, count(5))).vector[0] / 1000 == pytest.approx(300, abs=50)
+    assert node.ask(2, count(5)) == "this would pass the limit of ε = 1; 44.2% of the budget is left"
+    assert "limit" in node.ask(3, count(0))
+    assert isinstance(node.ask(4, count(6)), tuple)  # the refusals cost nothing
+
+
+def test_a_retry_gets_the_stored_reply_for_free(node):
+    first = node.ask(1, count(4))
+    assert node.ask(1, count(4)) == first
+
+
+def test_a_round_is_answered_once(node):
+    node.ask(1, count(50))
+    assert node.ask(1, count(60)) == "round 1 is over"
+    node.ask(2, count(50))
+    assert node.ask(1, count(50)) == "round 1 is over"
+
+
+def test_it_refuses_a_sum_that_ignores_collusion(node):
+    others = [list(public_key(new_private_key())) for _ in range(2)]
+    members = np.array([node.enrolled.public_key, *others], np.uint8)
+    assert "colluding" in node.ask(1, count(50, members=members, colluding=0))
+    assert isinstance(node.ask(2, count(50, members=members, colluding=1)), tuple)
+
+
+def test_it_refuses_noise_too_large_for_its_integers(node):
+    assert "too large" in node.ask(1, count(1e15))
+
+
+def test_it_refuses_another_schema(node):
+    narrower = {**SCHEMA, "columns": SCHEMA["columns"] | {"age": {"range": [18, 89], "decimals": 0}}}
+    assert "agreed" in node.ask(1, Enrol(table_schema=Schema.model_validate(narrower)))
+
+
+@pytest.mark.parametrize(
+    ("column", "starts", "groups"),
+    [(0, [0, 76], [0, -1]), (0, [5], [0]), (0, [0, 9, 3], [0, 1, 2]), (0, [0], [10**9]), (99, [0], [0])],
+)
+def test_a_malformed_or_oversized_table_is_refused_whatever_the_rows(node, column, starts, groups):
+    axis = Axis.model_construct(column=column, starts=np.array(starts), groups=np.array(groups))
+    assert node.ask(1, count(50, (axis,))).startswith("the request")
+
+
+def test_an_error_in_its_file_stays_in_the_hospital(tmp_path, caplog):
+    patients(20).assign(smoking="MARKER").to_csv(tmp_path / "bad.csv", index=False)
+    assert "MARKER" not in Node(tmp_path / "bad.csv").ask(0, Enrol(table_schema=AGREED))
+    assert "MARKER" in caplog.text
+
+
+def test_editing_the_file_after_enrolment_changes_nothing(node, tmp_path):
+    (tmp_path / "north.csv").write_text("broken")
+    assert unpack(Summand, *node.ask(1, count(4))).vector[0] / 1000 == pytest.approx(300, abs=40)

@@ -1,0 +1,60 @@
+"""The package works away from its checkout. It borrows this environment's libraries, to stay quick."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+SHIPPED = ["ppcf_fed", "clients", "server", "scenarios", "pyproject.toml", "README.md", "LICENSE"]
+
+
+def call(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_quickstart_runs_once_installed(tmp_path, source):
+    project, home = tmp_path / "project", tmp_path / "home"
+    project.mkdir()
+    for name in SHIPPED:
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, project / name)
+    if source == "wheel":
+        call(sys.executable, "-m", "hatchling", "build", "--target", "wheel", cwd=project)
+        (package,) = project.glob("dist/*.whl")
+    else:
+        git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for step in (["init"], ["add", "."], ["commit", "-m", "test"]):
+            call(*git, *step, cwd=project)
+        package = f"git+{project.as_uri()}"
+    call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
+    site = next(tmp_path.glob("env/lib/*/site-packages"))
+    # A plain path in a .pth file lends the libraries, but not the link to the checkout.
+    (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    install = [
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        "--ignore-installed",
+    ]
+    call(tmp_path / "env/bin/python", *install, package)
+    shutil.rmtree(project)
+    home.mkdir()
+    for name in ("server", "clients"):
+        (home / f"{name}.py").write_text("raise SystemExit('this file is the user\\'s own')")
+    options = {"cwd": home, "env": os.environ | {"PYTHONPATH": str(home)}}
+    assert "differentially private" in call(
+        tmp_path / "env/bin/ppcf", "run", "quickstart", "--out", "o", **options
+    )
+    assert (home / "o/report.html").exists()
+    where = call(tmp_path / "env/bin/python", "-c", "import ppcf_fed; print(ppcf_fed.__file__)", **options)
+    assert where.startswith(str(site))

@@ -1,0 +1,180 @@
+"""The promise, checked on the messages of whole runs. Each check is also shown to catch a planted fault."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import clients.deep
+import clients.statistics
+from clients.deep import ClippedCritic, critic_inputs, train_critic
+from clients.hospital import Memory
+from clients.statistics import statistic
+from ppcf_fed.federation.messages import Sum, Summand, TrainCritic
+from ppcf_fed.federation.transport import from_record
+from ppcf_fed.frozen import unpack
+from ppcf_fed.privacy import noise, secure_sum
+from ppcf_fed.simulation.cohort import load_cohort
+from tests.support import independent_epsilon, record, scenario_for
+
+
+def tasks(recording, kind):
+    firsts = (next(iter(asked.values())) for asked, _ in recording.grid.exchanges)
+    return [task for task in firsts if isinstance(task, kind)]
+
+
+def sums(recording):
+    """Each sum's request, and by hospital its exact vectors and the vectors that were sent."""
+    schema = recording.scenario.data.table_schema
+    for asked, answered in recording.grid.exchanges:
+        if isinstance(task := next(iter(asked.values())), Sum):
+            exact = [statistic(task.query, recording.codes[node], schema) for node in answered]
+            yield task, np.array(exact), np.array([unpack(Summand, *r).vector for r in answered.values()])
+
+
+def unnoised(task, codes, schema):
+    if isinstance(task, Sum):
+        return statistic(task.query, codes, schema).astype(float)
+    return ClippedCritic(task).clipped_sum(task.weights, critic_inputs(task, codes), real=True).astype(float)
+
+
+def largest_moves(recording, table, tmp_path):
+    """By purpose, how far dropping one line of the CSV moves the messages, over their stated sensitivity."""
+    frame, schema, moves = pd.read_csv(table), recording.scenario.data.table_schema, {}
+    for line in [0, 1, 2, frame.bmi.idxmax(), frame.dose.idxmax(), frame[frame.ill == "yes"].age.idxmin()]:
+        frame.drop(line).to_csv(tmp_path / "fewer.csv", index=False)
+        data = recording.scenario.data.model_copy(update={"train": tmp_path / "fewer.csv"})
+        fewer = load_cohort(recording.scenario.model_copy(update={"data": data}))
+        pairs = list(zip(recording.cohort.hospitals.values(), fewer.hospitals.values(), strict=True))
+        for task in tasks(recording, Sum | TrainCritic):
+            moved = sum(
+                np.linalg.norm(unnoised(task, before, schema) - unnoised(task, after, schema))
+                for before, after in pairs
+                if not np.array_equal(before, after)
+            )
+            moves[task.purpose] = max(moves.get(task.purpose, 0), moved / task.charge.sensitivity)
+    return moves
+
+
+def noise_over_stated(recording):
+    """The variance of the noise that those who do not collude add to the sums, over what the ledger says."""
+    standardised = []
+    for task, exact, sent in sums(recording):
+        charge = task.charge
+        stated = charge.noise_multiplier * charge.sensitivity
+        if task.members is None:
+            standardised += list((sent - exact) / stated)
+        else:
+            honest = (charge.members - charge.colluding) / charge.members
+            standardised.append((secure_sum.total(sent) - exact.sum(axis=0)) * honest**0.5 / stated)
+    return np.mean(np.concatenate(standardised) ** 2)
+
+
+def looks_uniform(recording):
+    first = np.concatenate([sent[0] for task, _, sent in sums(recording) if task.members is not None])
+    return stats.chisquare(np.bincount(first.view(np.uint8), minlength=256)).pvalue > 1e-9
+
+
+def test_an_independent_accountant_confirms_ledger_json(quickstart):
+    ledger = json.loads((quickstart.folder / "release/ledger.json").read_text())
+    assert len(ledger["hospitals"]) == 5
+    for entries in ledger["hospitals"].values():
+        assert 0.98 < independent_epsilon(entries, ledger["delta"]) <= ledger["epsilon"] == 1
+
+
+def test_an_independent_accountant_confirms_sampled_training(table):
+    run = record(scenario_for(table), {"synthesizer.discriminators": "deep", "hospitals.count": 2})
+    for charges in run.federation.charges.values():
+        assert any(charge.sample_rate < 1 for charge in charges)
+        assert independent_epsilon([charge.model_dump() for charge in charges], 1e-6) <= 1
+
+
+def test_every_reply_is_on_the_hospitals_ledger_and_the_published_one(recording):
+    for node, member in recording.federation.members.items():
+        own = unpack(Memory, *from_record(recording.grid.contexts[node].state["memory"])).ledger.charges
+        assert list(own) == recording.federation.charges[member.name]
+        assert len(own) == len(recording.grid.exchanges) - 1  # all but the enrolment
+
+
+def test_dropping_a_row_moves_each_message_by_its_sensitivity_at_most(recording, table, tmp_path):
+    moves = largest_moves(recording, table, tmp_path)
+    assert len(moves) == 6
+    assert all(0.5 < move <= 1 + 1e-9 for move in moves.values()), moves
+
+
+def test_huge_weights_that_cancel_do_not_raise_the_critics_sensitivity(recording):
+    task = tasks(recording, TrainCritic)[0]
+    task = task.model_copy(update={"weights": task.weights * 1e5, "projection": task.projection * 1e4})
+    codes, schema = recording.cohort.pooled[:333], recording.scenario.data.table_schema
+    for row in range(10):
+        move = unnoised(task, codes, schema) - unnoised(task, np.delete(codes, row, axis=0), schema)
+        assert np.linalg.norm(move) <= task.sensitivity
+
+
+def test_that_check_catches_missing_clipping(recording, table, tmp_path, monkeypatch):
+    monkeypatch.setattr(clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
+    monkeypatch.setattr(clients.deep.GradSampleModuleFastGradientClipping, "get_clipping_coef", _no_clipping)
+    moves = largest_moves(recording, table, tmp_path)
+    assert moves["classifier"] > 1.01
+    assert moves["deep discriminators"] > 1
+
+
+def _no_clipping(module):
+    return module.get_norm_sample() * 0 + 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"privacy.trust": "local"}, {"privacy.colluding": 3}])
+def test_the_noise_sent_has_the_stated_variance(table, settings):
+    run = record(scenario_for(table, privacy={"noise_seed": 2}), settings)
+    assert noise_over_stated(run) == pytest.approx(1, abs=0.15)
+
+
+def test_that_check_catches_shares_that_forget_collusion(table, monkeypatch):
+    sound = noise.share_variance
+    monkeypatch.setattr(noise, "share_variance", lambda z, delta, members, _: sound(z, delta, members, 0))
+    run = record(scenario_for(table, privacy={"noise_seed": 2, "colluding": 3}))
+    assert noise_over_stated(run) < 0.6
+
+
+def test_the_deep_discriminator_carries_its_full_noise(recording):
+    noisy = tasks(recording, TrainCritic)[0].model_copy(update={"steps": 1})
+    quiet = noisy.model_copy(update={"noise_multiplier": 0})
+    codes = recording.cohort.pooled[:500]
+    exact = train_critic(quiet, codes, noise.secure_generator("0"))
+    added = [train_critic(noisy, codes, noise.secure_generator(str(n))) - exact for n in range(20)]
+    per_step = noisy.clip / noise.GRID * noisy.learning_rate / noisy.noisy_rows
+    stated = noisy.charge.noise_multiplier * noisy.charge.sensitivity * per_step
+    assert np.std(added) == pytest.approx(stated, rel=0.03)
+
+
+def test_a_masked_message_looks_uniform_and_the_sum_is_exact(table):
+    run = record(scenario_for(table, privacy={"trust": "none"}))
+    assert looks_uniform(run)
+    assert all((secure_sum.total(sent) == exact.sum(axis=0)).all() for _, exact, sent in sums(run))
+
+
+def test_that_check_catches_missing_masks(table, monkeypatch):
+    monkeypatch.setattr(secure_sum, "mask", lambda vector, *_: vector)
+    assert not looks_uniform(record(scenario_for(table, privacy={"noise_seed": 3})))
+
+
+def test_the_seed_does_not_fix_the_noise_but_the_noise_seed_does(table, recording):
+    def row_count(run):
+        return secure_sum.total(next(sums(run))[2])[0]
+
+    first, second = (record(scenario_for(table, seed=0)) for _ in range(2))
+    assert row_count(first) != row_count(second)
+    assert first.release.manifest.private
+    again = record(scenario_for(table, privacy={"noise_seed": 1}))
+    assert (again.release.model.classifier.heights == recording.release.model.classifier.heights).all()
+    assert not again.release.manifest.private
+
+
+def test_hospitals_of_any_size_reply_with_the_same_number_of_bytes(table):
+    run = record(scenario_for(table, hospitals={"count": 9, "split": "size-skew", "concentration": 0.05}))
+    assert min(map(len, run.cohort.hospitals.values())) == 0
+    for _, answered in run.grid.exchanges:
+        assert len(answered) == 9
+        assert len({len(b"".join(reply)) for reply in answered.values()}) == 1
