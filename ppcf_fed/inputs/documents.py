@@ -4,6 +4,7 @@ Scalars stay text until the model gives them a type, so `1e-5` is a number where
 and `no` or `01` is a category where a category belongs.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,8 +20,11 @@ from ppcf_fed.frozen import Record
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000  # once aliases are expanded
+MAX_CHARACTERS = 5_000_000  # likewise
 
 Key = tuple[str, ...]
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 @dataclass
@@ -54,9 +58,21 @@ class Document:
 
     def validate(self, model: type[Record]) -> Record:
         try:
-            return model.model_validate(self.tree)
+            record = model.model_validate(self.tree)
         except ValidationError as error:
             raise InputError(*(self._describe(model, fault) for fault in error.errors()[:50])) from None
+        if faults := list(self._lost_thousands(self.tree, record.model_dump(), ())):
+            raise InputError(*faults)
+        return record
+
+    def _lost_thousands(self, written: Any, read: Any, key: Key) -> Iterator[str]:
+        """Where a whole number belongs, pydantic reads 20.000 as 20."""
+        if isinstance(written, dict) and isinstance(read, dict):
+            for name, inner in written.items():
+                yield from self._lost_thousands(inner, read.get(name), (*key, str(name)))
+        elif isinstance(written, str) and type(read) is int and re.fullmatch(r"[1-9]\d{0,2}\.000", written):
+            problem = f"{written!r} could mean {read} or {read * 1000}. Write it with digits only."
+            yield f"{self.place(key)}: {'.'.join(key)}: {problem}"
 
     def _describe(self, model: type[BaseModel], fault: ErrorDetails) -> str:
         # Pydantic puts the tag of a union's member, which we write as <tag>, into the path.
@@ -71,6 +87,13 @@ class Document:
             problem = "expected a list, written as [a, b]."
         elif fault["type"] == "string_pattern_mismatch":
             problem = "remove the control character from this name."
+        elif fault["type"] == "string_type" and fault["input"] is None:
+            problem = 'this is empty. Write a name; one that is spelled null needs quotes: "null".'
+        elif fault["type"] in ("int_parsing", "float_parsing"):
+            kind, example = ("whole number", "20000") if fault["type"] == "int_parsing" else ("number", "0.5")
+            problem = (
+                f"{fault['input'][:60]!r} is not a {kind}. Write it like {example}, with no comma or unit."
+            )
         elif fault["type"] == "value_error":
             problem = str(fault["ctx"]["error"])
         else:
@@ -81,59 +104,115 @@ class Document:
         return ": ".join(filter(None, [self.place(key), ".".join(key), problem + ending]))
 
 
-def read_document(path: Path) -> Document:
+def read_bytes(path: Path, limit: int) -> bytes:
+    """At most one byte more than `limit`, so that the caller can tell that the file is too large."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            return file.read(limit + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-    return parse_document(content, str(path))
+    except ValueError:
+        raise InputError(
+            f"{str(path)!r}: not a file's name. Write the path with / between folders."
+        ) from None
+
+
+def decode(content: bytes, source: str, save_as: str = "UTF-8") -> str:
+    try:
+        text = content.decode()
+        position = content.find(b"\0")  # valid UTF-8, but a sign of UTF-16 or of a workbook
+    except UnicodeDecodeError as error:
+        position = error.start
+    if position >= 0:
+        line = len(content[: position + 1].splitlines())
+        raise InputError(f"{source}, line {line}: not text in the UTF-8 encoding. Save it as {save_as}.")
+    return text
+
+
+def read_document(path: Path) -> Document:
+    return parse_document(read_bytes(path, MAX_BYTES), str(path))
 
 
 def parse_document(content: bytes | str, source: str, *, numbered: bool = True) -> Document:
     if len(content) > MAX_BYTES:
         raise InputError(f"{source}: over {MAX_BYTES:,} bytes, too large for a scenario or a schema.")
+    text = decode(content if isinstance(content, bytes) else content.encode(errors="surrogatepass"), source)
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     document = Document(source)
-    allowance = iter(range(MAX_VALUES))
+    values = characters = 0
+    too_much = InputError(
+        f"{source}: nested over {MAX_DEPTH} deep, or over {MAX_VALUES:,} values "
+        f"or {MAX_CHARACTERS:,} characters. Simplify it."
+    )
+
+    def place(line: int) -> str:
+        return f"{source}, line {line + 1}" if numbered else source
 
     def build(node: yaml.Node, key: Key) -> Any:
-        if len(key) > MAX_DEPTH or next(allowance, None) is None:
+        nonlocal values, characters
+        values += 1
+        characters += len(node.value) + sum(map(len, key[-1:]))
+        if len(key) > MAX_DEPTH or values > MAX_VALUES or characters > MAX_CHARACTERS:
             raise RecursionError
-        if isinstance(node, yaml.SequenceNode):
-            return [build(item, (*key, str(index))) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.ScalarNode):
             return None if not node.style and node.value in ("", "~", "null") else node.value
+        if isinstance(node, yaml.SequenceNode):
+            for index, item in enumerate(node.value):
+                document.places[(*key, str(index))] = place(item.start_mark.line)
+            return [build(item, (*key, str(index))) for index, item in enumerate(node.value)]
+        assert isinstance(node, yaml.MappingNode)
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for name, value in node.value:
-            place = f"{source}, line {name.start_mark.line + 1}" if numbered else source
+            here = place(name.start_mark.line)
             if not isinstance(name, yaml.ScalarNode):
-                raise InputError(f"{place}: a key must be plain text.")
+                raise InputError(f"{here}: a key must be plain text. Remove the brackets around it.")
             if name.value in own:
-                raise InputError(f"{place}: {name.value!r} is given twice. Remove one.")
+                raise InputError(f"{here}: {name.value!r} is given twice. Remove one.")
             built = build(value, (*key, name.value))
-            if name.value == "<<" and isinstance(built, dict):
-                merged |= built
+            if node.flow_style and built is None and not value.value:  # {epsilon:2}, or {epsilon: 1,5}
+                raise InputError(
+                    f"{here}: {name.value[:60]!r} has no value. "
+                    "Write `key: value` with a space after the colon, and decimals with a point."
+                )
+            bases = built if isinstance(built, list) else [built]
+            if name.value == "<<" and all(isinstance(base, dict) for base in bases):
+                for base in reversed(bases):
+                    merged |= base
             else:
                 own[name.value] = built
-                document.places[(*key, name.value)] = place
+                document.places[(*key, name.value)] = here
         return merged | own
 
     try:
-        root = yaml.compose(content, yaml.BaseLoader)
+        _check_size(text)
+        root = yaml.compose(text, _LOADER)
         document.tree = None if root is None else build(root, ())
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark and numbered else ""
+        if "nesting depth" in str(error.problem):  # newer libyaml has a limit of its own
+            raise too_much from None
+        mark, opened = error.problem_mark, error.context_mark
+        since = f" from line {opened.line + 1}" if mark and opened and opened.line != mark.line else ""
+        context = f"{error.context}{since}, " if error.context else ""
         raise InputError(
-            f"{source}{line}: not valid YAML: {error.problem}. Check brackets and quotes; indent with spaces."
+            f"{place(mark.line) if mark else source}: not valid YAML: {context}{error.problem}. "
+            "Check brackets and quotes; indent with spaces, not tabs."
         ) from None
-    except yaml.YAMLError:
-        raise InputError(f"{source}: not UTF-8 text. Save it as UTF-8.") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, text.find(chr(error.character)))
+        raise InputError(f"{place(line)}: remove the control character {chr(error.character)!r}.") from None
     except RecursionError:
-        raise InputError(
-            f"{source}: nested over {MAX_DEPTH} deep, or over {MAX_VALUES:,} values. Simplify it."
-        ) from None
+        raise too_much from None
     return document
+
+
+def _check_size(text: str) -> None:
+    """Stop early, and before libyaml's composer, which recurses in C without a limit."""
+    depth = 0
+    for count, event in enumerate(yaml.parse(text, _LOADER)):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH + 1 or count > 3 * MAX_VALUES:  # a key, a start and an end for each value
+            raise RecursionError
 
 
 def _keys_at(model: type[BaseModel], key: Key) -> list[str]:
