@@ -1,0 +1,259 @@
+"""A table reads the same however it was saved, or is refused with the place and the remedy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from ppcf_fed.errors import InputError
+from ppcf_fed.inputs.tables import read_csv, read_frame
+from ppcf_fed.schema import Category, Number
+
+NAN = np.nan
+COLUMNS = {
+    "age": Number(range=(20, 80), decimals=0),
+    "pain": Category(categories=("None", "NA", "sévère, acute")),
+    "flag": Category(categories=("0", "1")),
+    "waist_cm": Number(range=(50, 180), decimals=1, missing=True),
+}
+HEADER = "age,pain,flag,waist_cm\n"
+ROWS = [[25, 0, 1, 101.5], [54, 1, 0, NAN]]
+GAIN = Number(range=(0, 2_000_000), decimals=0, missing=True)
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables") / "patients.csv"
+
+    def read(content, columns=COLUMNS):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_csv(path, columns)
+
+    return read
+
+
+@pytest.fixture
+def read_column(read):
+    def read_column(cells, column, separator=","):
+        lines = [f"x{separator}id\n", *(f'"{cell}"{separator}7\n' for cell in cells)]
+        return read("".join(lines), {"x": column, "id": GAIN})[:, 0]
+
+    return read_column
+
+
+def refusal(function, *arguments):
+    with pytest.raises(InputError) as caught:
+        function(*arguments)
+    return str(caught.value)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@given(
+    rows=st.lists(
+        st.tuples(
+            st.integers(20, 80), st.integers(0, 2), st.integers(0, 1), st.none() | st.integers(500, 1800)
+        ),
+        max_size=4,
+    ),
+    order=st.permutations(range(4)),
+    separator=st.sampled_from(",;\t|"),
+    mark=st.sampled_from(".,"),
+    ending=st.sampled_from(["\n", "\r\n", "\r"]),
+    case=st.sampled_from([str, str.upper, str.title]),
+    blank=st.sampled_from(["", "N/A", "?", "NULL", "nan"]),
+    quirks=st.sets(
+        st.sampled_from(["bom", "sep", "title", "spaces", "quotes", "gaps", "trail", "1.0", "eof"])
+    ),
+)
+def test_every_spelling_reads_the_same(read, rows, order, separator, mark, ending, case, blank, quirks):
+    def line(cells):
+        cells = [case(cells[index]) for index in order]
+        cells = [f'"{cell}"' if "quotes" in quirks or separator in cell else cell for cell in cells]
+        cells = [f" {cell} " if "spaces" in quirks else cell for cell in cells]
+        return separator.join(cells) + separator * ("trail" in quirks)
+
+    zero = f"{mark}0" * ("1.0" in quirks)
+    lines = [f"sep={separator}"] * ("sep" in quirks) + ["Patients, by age", ""] * ("title" in quirks)
+    lines.append(line(list(COLUMNS)))
+    for age, pain, flag, waist in rows:
+        written = blank if waist is None else f"{waist // 10}{mark}{waist % 10}"
+        lines.append(line([f"{age}{zero}", COLUMNS["pain"].categories[pain], f"{flag}{zero}", written]))
+        lines += ["", separator * 3, "  "] * ("gaps" in quirks)
+    text = "\ufeff" * ("bom" in quirks) + ending.join(lines) + ending * ("eof" not in quirks)
+    expected = [[*row[:3], NAN if row[3] is None else row[3] / 10] for row in rows]
+    assert_array_equal(read(text), np.reshape(expected, (-1, 4)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "25,None,1,101.5,\n54,NA,0,,\n",
+        HEADER + "25,None,1,101.5\n,,,\n54,NA,0,\n",
+        "age,pain,flag,waist_cm,,\n25,None,1,101.5\n54,NA,0,\n",
+        "waist_cm,age,pain,flag\n101.5,25,None,1,\n,54,NA,0\n",
+        "Age,Pain,Flag,Waist CM\n25,None,TRUE,101.5\n54,NA,FALSE,-\n",
+        ',age,"two\nlines",pain,flag,waist_cm\n0,25,5\'10",None,1,101.5\n1,54,"a\n""b""",NA,0,\n',
+        HEADER + "\uff12\uff15,'None,01,1.015E2\n\u200b54\u00a0,na,0,#N/A\n",
+    ],
+)
+def test_other_habits_read_the_same(read, text):
+    assert_array_equal(read(text), ROWS)
+
+
+@pytest.mark.parametrize("text", [HEADER, HEADER.strip(), HEADER + "\n,,,\n"])
+def test_a_header_alone_is_no_rows(read, text):
+    assert read(text).shape == (0, 4)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", ": no header row. Start with a line that names age, pain, flag, waist_cm"),
+        ("25,None,1,101.5\n", ": no header row"),
+        (
+            HEADER + "25,NA,1,99\n54,NA,0",
+            ", line 3: has 3 of the header's 4 fields, and ends before column 'waist_cm'",
+        ),
+        (HEADER + "25,NA,1,101,5\n", ", line 2: has 5 fields, but the header has 4. Put quotes"),
+        (HEADER + "25,NA,1,99\n54,NA,0,1,\n", ", line 3: has 5 fields, but line 2 has 4"),
+        (HEADER + '25,NA,1,"99\n54,NA,0,99\n', ", line 2: a quote is left open"),
+        ("n," + HEADER + '"a,25,NA,1,99\n"b,54,NA,0,99\n', ", line 2: a quote is left open"),
+        (HEADER + "19,NA,1,99\n", ", line 2, column 'age': '19' is outside the schema's range, 20 to 80"),
+        (HEADER + ",NA,1,99\n", ", line 2, column 'age': is blank. Fill it in"),
+        (HEADER + "?,NA,1,99\n", ", line 2, column 'age': '?' counts as blank"),
+        (
+            HEADER + "25,Non,1,99\n",
+            ", line 2, column 'pain': 'Non' is not among the declared categories. Did you mean 'None'?",
+        ),
+        (
+            "age,pain,flag,waist\n",
+            ", line 1: there is no column 'waist_cm'. Add it, or rename one to it. Did you mean 'waist'?",
+        ),
+        ("AGE," + HEADER, ", line 1: the column 'age' appears 2 times"),
+        (
+            (HEADER + "25,sévère,1,99\n").encode("cp1252"),
+            ", line 2: not text in the UTF-8 encoding. Save it as 'CSV UTF-8'",
+        ),
+        (HEADER.encode("utf-16"), ", line 1: not text in the UTF-8 encoding"),
+        (HEADER.encode("utf-16-le"), ", line 1: not text in the UTF-8 encoding"),
+    ],
+)
+def test_a_fault_names_the_file_the_place_and_the_remedy(read, content, message):
+    assert f"patients.csv{message}" in refusal(read, content)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(("between", "line"), [("", 4), ('\n"two\nlines",25,NA,1,99\n,,,,\n', 8)])
+def test_lines_are_counted_as_an_editor_counts_them(read, ending, between, line):
+    text = f"Export\n\nnote,{HEADER}{between}x,25,NA,2,99\n".replace("\n", ending)
+    assert f"line {line}, column 'flag'" in refusal(read, text)
+
+
+def test_every_column_is_reported_and_long_lists_are_cut(read):
+    faults = refusal(read, "age,pain,flag\n" + "5,NA,1\n" * 10 + "25,NA,7\n").splitlines()
+    assert len(faults) == 6
+    assert "no column 'waist_cm'" in faults[0]
+    assert "column 'age': and 7 more faults" in faults[4]
+    assert "line 12, column 'flag'" in faults[5]
+
+
+def test_a_long_irregular_file_keeps_its_rows_in_order(read):
+    assert_array_equal(read("x\n\n" + "".join(f"{n}\n" for n in range(1000)), {"x": GAIN})[:, 0], range(1000))
+
+
+@pytest.mark.parametrize("name", ["absent.csv", "."])
+def test_a_path_that_is_no_file(tmp_path, name):
+    message = refusal(read_csv, tmp_path / name, COLUMNS)
+    assert message.startswith(str(tmp_path / name))
+    assert message.endswith("Check the path.")
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("cell", ["15.024", "15,024"])
+def test_what_may_be_thousands_is_not_guessed(read_column, cell, separator):
+    assert f"line 3, column 'x': '{cell}' could mean 15.024 or 15024" in refusal(
+        read_column, ["0", cell], GAIN, separator
+    )
+    assert_array_equal(read_column([cell + "0"], GAIN, separator), [15.024])
+
+
+def test_other_cells_or_the_schema_can_settle_the_decimal_mark(read_column):
+    assert_array_equal(read_column(["1.234", "2.5"], GAIN, ";"), [1.234, 2.5])
+    assert_array_equal(read_column(["1,234"], Number(range=(0, 5)), ";"), [1.234])
+    fine = Number(range=(0, 5000), decimals=3)
+    assert_array_equal(read_column(["1.234"], fine), [1.234])
+    assert_array_equal(read_column(["1,234"], fine, ";"), [1.234])
+    assert "'1,234' could mean" in refusal(read_column, ["1,234", "2.5"], fine, ";")
+
+
+def test_thousands_that_can_mean_nothing_else(read_column):
+    cells = ["15024", "15 024", "15\u202f024", "15'024", "15,024.5", "15.024,5", "1,015,024"]
+    assert_array_equal(read_column(cells, GAIN), [15024] * 4 + [15024.5] * 2 + [1015024])
+
+
+@pytest.mark.parametrize("cell", ["inf", "12 kg", "<5", "1,2,3", "1 2", "1_0", "5²", "0x10", "#DIV/0!"])
+def test_what_is_not_a_number_is_not_a_blank_either(read_column, cell):
+    assert f"{cell!r} is not a number" in refusal(read_column, [cell], GAIN)
+
+
+def test_a_declared_category_is_never_a_blank(read_column):
+    column = Category(categories=("None", "NA", "?"), missing=True)
+    assert_array_equal(read_column(["None", "na", "?", "", "null"], column), [0, 1, 2, NAN, NAN])
+
+
+def test_similar_categories_are_kept_apart(read_column):
+    column = Category(categories=("ab", "AB", "1", "1000", "12345678901234567"))
+    assert_array_equal(read_column(["AB", "ab", "1.0"], column), [1, 0, 2])
+    assert "could mean 'ab' or 'AB'" in refusal(read_column, ["Ab"], column)
+    assert "could mean '1' or '1000'" in refusal(read_column, ["1,000"], column)
+    assert "not among" in refusal(read_column, ["12345678901234568"], column)
+
+
+@pytest.fixture
+def frame():
+    cells = {"waist_cm": [101.5, None], "flag": [1, 0], "pain": ["None", "NA"], "age": [25, 54], 0: [[], {}]}
+    return pd.DataFrame(cells, index=[7, 7])
+
+
+@pytest.mark.parametrize(
+    "dtypes",
+    [
+        {},
+        dict.fromkeys(COLUMNS, "category"),
+        dict.fromkeys(COLUMNS, object),
+        dict.fromkeys(COLUMNS, "string"),
+        {"age": "Int64", "flag": "boolean", "waist_cm": "Float64"},
+        {"age": "uint8", "flag": bool, "waist_cm": "float32"},
+        {"flag": float, "waist_cm": "float16"},
+    ],
+)
+def test_frames_of_any_dtype(frame, dtypes):
+    frame = frame.astype(dtypes)
+    before = frame.copy()
+    assert_array_equal(read_frame(frame, COLUMNS), ROWS)
+    assert read_frame(frame.iloc[:0], COLUMNS).shape == (0, 4)
+    pd.testing.assert_frame_equal(frame, before)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float64"])
+def test_a_frames_numbers_are_taken_as_they_print(dtype):
+    frame = pd.DataFrame({"x": [0.1, None], "gain": [15.024, 0]}, dtype=dtype)
+    columns = {"x": Number(range=(0, 0.1), missing=True), "gain": GAIN}
+    assert_array_equal(read_frame(frame, columns), [[0.1, 15.024], [NAN, 0]])
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [(None, "is blank"), ([54], "'[54]' is not a number"), (np.inf, "'inf' is not a number")],
+)
+def test_a_frames_faults_are_placed_by_position(frame, cell, message):
+    frame["age"] = [25, cell]
+    assert f"patients, row 1, column 'age': {message}" in refusal(read_frame, frame, COLUMNS)
+
+
+def test_what_is_no_table_of_patients(frame):
+    assert "expected a pandas DataFrame, not list" in refusal(read_frame, [], COLUMNS)
+    assert "there is no column 'age'" in refusal(read_frame, pd.DataFrame(), COLUMNS)
+    assert "'age' appears 2 times" in refusal(read_frame, frame[["age", *COLUMNS]], COLUMNS)
