@@ -16,7 +16,7 @@ demo: setup
 	$(BIN)/ppcf explain runs/demo/release scenarios/nhanes/patient.csv
 
 test: setup
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """The `ppcf` command: arguments only. Each command imports what it needs, so that the others start fast."""
 
 import json
+import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -37,7 +38,10 @@ def run(
 
     pairs = (_pair("--set", text, "KEY=VALUE") for text in settings or [])
     values = {key: parse_document(value, f"--set {key}", numbered=False).tree for key, value in pairs}
-    print(ppcf_fed.run(scenario, out, values))
+    result = ppcf_fed.run(scenario, out, values)
+    print(result)
+    if result.failures:
+        raise TrainingError("\n".join([*result.failures, "Run the same command again to retry them."]))
 
 
 @app.command()
@@ -92,6 +96,7 @@ def _pair(option: str, text: str, form: str) -> tuple[str, str]:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     try:
         app()
     except (InputError, TrainingError, OSError) as error:

@@ -14,6 +14,7 @@ from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import Classifier, influence, sigmoid
 from ppcf_fed.privacy.noise import GRID
 from ppcf_fed.schema import Codes
+from server.census import Census
 from server.design import Design
 from server.federation import BudgetSpentError, Federation
 
@@ -41,19 +42,19 @@ class Reading:
 
 
 def train_classifier(
-    federation: Federation, design: Design, synthetic: Codes, rows: float, share: float
+    federation: Federation, design: Design, synthetic: Codes, census: Census, share: float
 ) -> Classifier:
     inputs = design.features.times(synthetic, design.basis)
     labels = federation.training.table_schema.labels(synthetic)
-    per_row, full_sigma = rows / len(synthetic), max(federation.sigma(share), 0.01)
-    weights = _fit(inputs, labels.astype(float), per_row)
+    full_sigma = max(federation.sigma(share), 0.01)
+    weights = _fit(inputs, labels.astype(float), census.rows / len(synthetic))
     readings: list[Reading] = []
     doubt = np.eye(len(weights))
     with suppress(BudgetSpentError):
         for step in range(STEPS + 1):
-            risks = sigmoid(inputs @ weights)
+            risks, per_row = sigmoid(inputs @ weights), census.rows / len(synthetic)
             curvature = _curvature(inputs, risks, per_row)
-            precision = rows * np.mean(risks * (1 - risks)) / full_sigma**2
+            precision = census.rows * np.mean(risks * (1 - risks)) / full_sigma**2
             directions = _directions(curvature, doubt, precision * (1 - max(step - 1, 0) / STEPS))
             projected = inputs @ directions
             norms = np.linalg.norm(projected, axis=1)

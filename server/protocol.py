@@ -43,7 +43,7 @@ def train(federation: Federation) -> Release:
     # 5. The classifier starts from synthetic rows, and takes a few private steps on the real ones.
     synthetic = generator.sample(CLASSIFIER_ROWS, random)
     design = make_design(schema, encoding, synthetic)
-    classifier = train_classifier(federation, design, synthetic, census.rows, plan.classifier)
+    classifier = train_classifier(federation, design, synthetic, census, plan.classifier)
     threshold = training.classifier.threshold
 
     manifest = Manifest(

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from clients.app import app as client_app
-from ppcf_fed.federation.grid import LocalGrid
+from ppcf_fed.federation.grid import DirectGrid, Nodes
 from ppcf_fed.federation.messages import Request
 from ppcf_fed.federation.transport import from_content
 from ppcf_fed.frozen import unpack
 from ppcf_fed.scenario import load_scenario
 from ppcf_fed.simulation.cohort import load_cohort
-from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts
-from ppcf_fed.simulation.parties import one_thread
+from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts, losses
+from ppcf_fed.simulation.threads import one_thread
 from server.federation import Federation
 from server.protocol import train
 
@@ -52,15 +52,16 @@ def scenario_for(table, schema=SCHEMA, **sections):
     return {"data": {"train": str(table), "schema": schema}, "synthesizer": {"rows": 4000}, **sections}
 
 
-class RecordingGrid(LocalGrid):
+class RecordingGrid(DirectGrid):
     """Keeps every request, and the raw reply to it, by node."""
 
-    def __init__(self, contexts):
-        super().__init__(client_app, contexts)
-        self.exchanges = []
+    def __init__(self, contexts, losses):
+        self.hospitals = Nodes(client_app, contexts)
+        self.contexts, self.exchanges = self.hospitals.contexts, []
+        super().__init__(self.contexts, self.deliver, losses)
 
     def deliver(self, messages):
-        replies = super().deliver(messages)
+        replies = self.hospitals.deliver(messages)
         asked = {m.metadata.dst_node_id: unpack(Request, *from_content(m.content)).task for m in messages}
         answered = {r.metadata.src_node_id: from_content(r.content) for r in replies if r.has_content()}
         self.exchanges.append((asked, answered))
@@ -80,10 +81,12 @@ class Recording:
         return dict(zip(self.grid.contexts, self.cohort.hospitals.values(), strict=True))
 
 
-def record(mapping, settings=None, grid_class=RecordingGrid):
+def record(mapping, settings=None):
     scenario = load_scenario(mapping, (settings or {}).items())
     cohort = load_cohort(scenario)
-    grid = grid_class(hospital_contexts(scenario, cohort.hospitals))
+    grid = RecordingGrid(
+        hospital_contexts(scenario, cohort.hospitals), losses(scenario, list(cohort.hospitals))
+    )
     federation = Federation(grid, RUN_ID, scenario.training(len(cohort.hospitals)), lambda _: None)
     with one_thread():
         return Recording(scenario, cohort, grid, federation, train(federation))

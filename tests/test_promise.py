@@ -133,7 +133,9 @@ def test_the_noise_sent_has_the_stated_variance(table, settings):
 
 def test_that_check_catches_shares_that_forget_collusion(table, monkeypatch):
     sound = noise.share_variance
-    monkeypatch.setattr(noise, "share_variance", lambda z, delta, members, _: sound(z, delta, members, 0))
+    monkeypatch.setattr(
+        noise, "share_variance", lambda z, delta, members, colluding: sound(z, delta, members, 0)
+    )
     run = record(scenario_for(table, privacy={"noise_seed": 2, "colluding": 3}))
     assert noise_over_stated(run) < 0.6
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.datasets import DELTA, SCORED_ROWS, Dataset
 from clients.app import app
-from ppcf_fed.federation.grid import LocalGrid
+from ppcf_fed.federation.grid import DirectGrid, Nodes
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.encoding import Cells, Density, Encoding
 from ppcf_fed.privacy import accounting
@@ -78,7 +78,8 @@ def _equal_width(dataset: Dataset) -> Encoding:
 def _private_encoding(dataset: Dataset, epsilon: float, seed: int) -> tuple[Encoding, float]:
     """Our encoding, made by a central curator, and the ε that it leaves for the peer's own zCDP."""
     scenario = load_scenario(dataset.scenario(epsilon, seed))
-    grid = LocalGrid(app, hospital_contexts(scenario, {"curator": dataset.train}))
+    nodes = Nodes(app, hospital_contexts(scenario, {"curator": dataset.train}))
+    grid = DirectGrid(nodes.contexts, nodes.deliver)
     federation = Federation(grid, RUN_ID, scenario.training(1), lambda _: None)
     federation.enrol()
     census = Census(federation)

@@ -1,6 +1,6 @@
-"""A Flower grid that calls a real `ClientApp` in this process."""
+"""Flower grids that call a real `ClientApp` with no SuperLink in between."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from flwr.app import Context, Message, RecordDict
@@ -16,20 +16,36 @@ class Traffic:
     exchanges: int = 0
     bytes_to_hospitals: int = 0
     bytes_from_hospitals: int = 0
+    hospitals_lost: int = 0
 
 
 def _bytes(messages: list[Message]) -> int:
     return sum(sum(map(len, from_content(m.content))) for m in messages if m.has_content())
 
 
-class LocalGrid(Grid):
-    """As on a SuperNode, all that a hospital keeps between messages is its `Context`."""
+Deliver = Callable[[list[Message]], list[Message]]
+
+
+class Nodes:
+    """Hospitals in one process. As on a SuperNode, all that each keeps between messages is its context."""
 
     def __init__(self, app: ClientApp, contexts: Sequence[Context]) -> None:
-        self.traffic = Traffic()
         self.contexts = {context.node_id: context for context in contexts}
         self._app = app
-        self._run = Run.create_empty(contexts[0].run_id)
+
+    def deliver(self, messages: list[Message]) -> list[Message]:
+        return [self._app(message, self.contexts[message.metadata.dst_node_id]) for message in messages]
+
+
+class DirectGrid(Grid):
+    """`losses` gives the exchange at which a node is lost. It has paid by then, but its reply never comes."""
+
+    def __init__(
+        self, nodes: Iterable[int], deliver: Deliver, losses: Mapping[int, int] | None = None
+    ) -> None:
+        self.traffic = Traffic()
+        self._nodes, self._deliver, self._losses = list(nodes), deliver, losses or {}
+        self._run = Run.create_empty(0)
 
     @property
     def run(self) -> Run:
@@ -39,15 +55,14 @@ class LocalGrid(Grid):
         self._run = run
 
     def get_node_ids(self) -> list[int]:
-        return list(self.contexts)
-
-    def deliver(self, messages: list[Message]) -> list[Message]:
-        return [self._app(message, self.contexts[message.metadata.dst_node_id]) for message in messages]
+        return self._nodes
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
         sent = list(messages)
-        replies = self.deliver(sent)
         self.traffic.exchanges += 1
+        lost = {node for node, exchange in self._losses.items() if exchange <= self.traffic.exchanges}
+        replies = [reply for reply in self._deliver(sent) if reply.metadata.src_node_id not in lost]
+        self.traffic.hospitals_lost = len(lost)
         self.traffic.bytes_to_hospitals += _bytes(sent)
         self.traffic.bytes_from_hospitals += _bytes(replies)
         return replies

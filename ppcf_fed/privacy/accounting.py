@@ -22,6 +22,11 @@ def gaussian_mu(epsilon: float, delta: float) -> float:
     return float(brentq(lambda mu: gaussian_delta(mu, epsilon) - delta, 1e-7, 1e3, xtol=1e-15))
 
 
+def gaussian_epsilon(mu: float, delta: float) -> float:
+    """The least ε of μ-Gaussian DP at δ."""
+    return float(brentq(lambda epsilon: gaussian_delta(mu, epsilon) - delta, 0, mu * (mu + 20)))
+
+
 @lru_cache(maxsize=4096)
 def renyi_divergence(noise_multiplier: float, sample_rate: float, order: float) -> float:
     """The Rényi DP of one step on a Poisson sample (Mironov, Talwar and Zhang 2019)."""

@@ -2,10 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.util import hash_array
 
 from ppcf_fed.errors import InputError
@@ -18,25 +21,43 @@ TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
+class Tables:
+    """The scenario's files, read and checked. With a split by a column, that column comes last."""
+
+    train: list[Rows]
+    test: Rows | None
+
+    @cached_property
+    def digest(self) -> str:
+        parts = [
+            None if rows is None else sha256(rows.tobytes()).hexdigest() for rows in (*self.train, self.test)
+        ]
+        return sha256(repr(parts).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
 class Cohort:
     hospitals: dict[str, Codes]
     test: Codes
     test_homes: Ints  # each test row's hospital, by position; -1 where nothing says
 
-    @property
+    @cached_property
     def pooled(self) -> Codes:
         return np.concatenate(list(self.hospitals.values()))
 
 
 def load_cohort(scenario: Scenario) -> Cohort:
+    return split_tables(scenario, read_tables(scenario))
+
+
+def split_tables(scenario: Scenario, tables: Tables) -> Cohort:
     data, names = scenario.data, scenario.hospitals.names
-    tables, test_table = _read_files(scenario)
-    codes, homes, lots = _settle(tables, scenario)
-    if test_table is None:
+    codes, homes, lots = _settle(tables.train, scenario)
+    if tables.test is None:
         held_out = lots < TEST_SHARE
         test, test_homes, codes, homes = codes[held_out], homes[held_out], codes[~held_out], homes[~held_out]
     else:
-        test, test_homes, _ = _settle([test_table], scenario)
+        test, test_homes, _ = _settle([tables.test], scenario)
         if scenario.hospitals.files:
             test_homes[:] = -1
     if not len(codes):
@@ -46,8 +67,8 @@ def load_cohort(scenario: Scenario) -> Cohort:
     return Cohort(dict(zip(names, parts, strict=True)), test, test_homes)
 
 
-def _read_files(scenario: Scenario) -> tuple[list[Rows], Rows | None]:
-    """The training tables and the test table, or else the faults of all of them at once."""
+def read_tables(scenario: Scenario) -> Tables:
+    """The scenario's tables, or else the faults of all of them at once."""
     data, split, schema = scenario.data, scenario.hospitals.split, scenario.data.table_schema
     faults = []
 
@@ -69,7 +90,7 @@ def _read_files(scenario: Scenario) -> tuple[list[Rows], Rows | None]:
             test = read_csv(data.test, with_site)
     if faults:
         raise InputError(*faults)
-    return [table for table in tables if table is not None], test
+    return Tables([table for table in tables if table is not None], test)
 
 
 def _settle(tables: list[Rows], scenario: Scenario) -> tuple[Codes, Ints, Floats]:
@@ -87,15 +108,20 @@ def _settle(tables: list[Rows], scenario: Scenario) -> tuple[Codes, Ints, Floats
     return codes, homes, for_test
 
 
+def row_hashes(codes: Codes, seed: int) -> NDArray[np.uint64]:
+    hashes = hash_array(np.full(len(codes), seed, np.uint64))
+    for column in codes.T:
+        hashes = hash_array(hashes + column.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15))
+    return hashes
+
+
 def _lots(codes: Codes, seed: int) -> tuple[Floats, Floats]:
     """Two even draws for each row, from a hash of that row alone. A shuffle would let one move the rest.
 
     Identical rows are told apart by their number among their twins, so that they can part ways.
     Removing one of them then removes only the last of those draws.
     """
-    hashes = hash_array(np.full(len(codes), seed, np.uint64))
-    for column in codes.T:
-        hashes = hash_array(hashes + column.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15))
+    hashes = row_hashes(codes, seed)
     twins = pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy(np.uint64)
     hashes = hash_array(hashes + twins)
     return (hashes >> 32) / 2**32, (hashes & 0xFFFFFFFF) / 2**32

@@ -1,7 +1,9 @@
 """One scenario, trained and refereed."""
 
+import json
 import time
 from dataclasses import asdict
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,37 +12,48 @@ import numpy as np
 from ppcf_fed.explain.task import Task
 from ppcf_fed.release.frames import sample_batches
 from ppcf_fed.release.model import open_release
-from ppcf_fed.scenario import Privacy, Scenario, Synthesizer
+from ppcf_fed.report.run import write_run_report
+from ppcf_fed.scenario.model import Privacy, Scenario, Synthesizer
 from ppcf_fed.schema import Codes
 from ppcf_fed.simulation import referee
-from ppcf_fed.simulation.cohort import Cohort
-from ppcf_fed.simulation.parties import federate
+from ppcf_fed.simulation.cohort import Cohort, row_hashes
+from ppcf_fed.simulation.parties import Host, federate, in_process
 from ppcf_fed.simulation.referee import Figures
 
 METRICS_VERSION = 1
+HOSPITALS_MEASURED = 100
+
+# The runs of a sweep mostly share one baseline.
+_baselines: dict[str, Task] = {}
 
 
-def conduct(scenario: Scenario, cohort: Cohort, folder: Path) -> Figures:
-    """Train, write the release into `folder`, and measure it."""
+def conduct(scenario: Scenario, cohort: Cohort, folder: Path, host: Host = in_process) -> Figures:
+    """Train, measure, and write the release, the metrics and the report into `folder`."""
     groups = _groups(scenario, cohort)
     # Under `alone` each hospital has a release, and the first one's stands for the run.
     folders = [folder / "release", *(folder / "alone" / str(n + 1) for n in range(1, len(groups)))]
     start = time.perf_counter()
-    traffic = [federate(scenario, group, release) for group, release in zip(groups, folders, strict=True)]
+    traffic = [
+        federate(scenario, group, release, host) for group, release in zip(groups, folders, strict=True)
+    ]
     seconds = time.perf_counter() - start
     baseline = (
         Task(open_release(folders[0])) if scenario.privacy.trust == "none" else _baseline(scenario, cohort)
     )
     each = [_measure(scenario, cohort, release, baseline) for release in folders]
-    return {
+    metrics = {
         "format_version": METRICS_VERSION,
         "private": False,
         **_average(each),
         "without_noise": referee.classifier_figures(baseline, cohort.test),
         "federation": {"hospitals": len(cohort.hospitals), **asdict(traffic[0])},
         "rows": {"train": len(cohort.pooled), "test": len(cohort.test)},
+        "hospitals": _by_hospital(cohort, folders),
         "seconds": {"train": seconds},
     }
+    (folder / "metrics.json").write_text(json.dumps(metrics, indent=2))
+    write_run_report(folder)
+    return metrics
 
 
 def _groups(scenario: Scenario, cohort: Cohort) -> list[dict[str, Codes]]:
@@ -54,12 +67,23 @@ def _groups(scenario: Scenario, cohort: Cohort) -> list[dict[str, Codes]]:
 
 def _baseline(scenario: Scenario, cohort: Cohort) -> Task:
     """The classifier of `trust: none`. Without noise, how the rows are split makes no difference."""
-    noiseless = scenario.model_copy(
-        update={"privacy": Privacy(trust="none"), "synthesizer": Synthesizer(discriminators="wide", rows=1)}
+    noiseless = Scenario.model_construct(
+        data=scenario.data,
+        classifier=scenario.classifier,
+        privacy=Privacy(trust="none"),
+        synthesizer=Synthesizer(discriminators="wide", rows=1),
     )
-    with TemporaryDirectory() as scratch:
-        federate(noiseless, {"everyone": cohort.pooled}, Path(scratch, "release"))
-        return Task(open_release(Path(scratch)))
+    key = (
+        noiseless.training(1).model_dump_json()
+        + sha256(np.sort(row_hashes(cohort.pooled, 0)).data).hexdigest()
+    )
+    if key not in _baselines:
+        if len(_baselines) >= 32:
+            _baselines.clear()
+        with TemporaryDirectory() as scratch:
+            federate(noiseless, {"everyone": cohort.pooled}, Path(scratch, "release"))
+            _baselines[key] = Task(open_release(Path(scratch)))
+    return _baselines[key]
 
 
 def _measure(scenario: Scenario, cohort: Cohort, folder: Path, baseline: Task) -> Figures:
@@ -70,7 +94,19 @@ def _measure(scenario: Scenario, cohort: Cohort, folder: Path, baseline: Task) -
         "classifier": referee.classifier_figures(task, cohort.test),
         "synthetic": referee.synthetic_figures(task.schema, cohort.pooled, synthetic),
         "explanations": referee.explanation_figures(task, baseline, cohort.test),
+        "subgroups": referee.subgroup_figures(task, baseline, scenario.data.subgroups, cohort, synthetic),
     }
+
+
+def _by_hospital(cohort: Cohort, releases: list[Path]) -> Figures:
+    """How well each hospital's model serves that hospital's own test patients."""
+    tasks = [Task(open_release(folder)) for folder in releases[:HOSPITALS_MEASURED]]
+    figures = {}
+    for position, (name, train) in enumerate(list(cohort.hospitals.items())[:HOSPITALS_MEASURED]):
+        test = cohort.test[cohort.test_homes == position]
+        auc = referee.auc(tasks[position % len(tasks)], test)
+        figures[name] = {"train_rows": len(train), "test_rows": len(test), "auc": auc}
+    return figures
 
 
 def _average(each: list[Figures]) -> Figures:

@@ -36,7 +36,7 @@ def staged(out: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         yield draft
-        _flush(draft)
+        flush(draft)
         for name in OUTPUTS:
             if (out / name).exists() and not (draft / name).exists():
                 (draft / f"{name}.gone").touch()
@@ -48,7 +48,7 @@ def staged(out: Path) -> Iterator[Path]:
         lock.release()
 
 
-def _flush(folder: Path) -> None:
+def flush(folder: Path) -> None:
     for path in folder.rglob("*"):
         if path.is_file():
             with path.open("ab") as file:

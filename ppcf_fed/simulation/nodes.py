@@ -1,28 +1,52 @@
 """Setting up a simulated hospital as its administrator would: its own terms, and its own rows."""
 
-from flwr.app import Context, RecordDict
+from pathlib import Path
+
+import numpy as np
+from flwr.app import Context, RecordDict, UserConfig
 
 from clients.records import store_records
 from clients.settings import Settings
-from ppcf_fed.scenario import Scenario
+from ppcf_fed.scenario.model import MAX_HOSPITALS, Scenario
 from ppcf_fed.schema import Codes
 
 RUN_ID = 1
 FIRST_NODE = 2
+LOSS_EXCHANGES = (2, 12)  # from after the enrolment until near the end of a default run
 
 
 def hospital_contexts(scenario: Scenario, hospitals: dict[str, Codes]) -> list[Context]:
-    training, privacy = scenario.training(len(hospitals)), scenario.privacy
     contexts = []
     for node, (name, codes) in enumerate(hospitals.items(), FIRST_NODE):
-        settings = Settings(
-            name=name,
-            table_schema=training.table_schema,
-            limit=training.limit,
-            colluding=len(hospitals) if privacy.trust == "local" else privacy.colluding,
-            noise_seed=None if privacy.noise_seed is None else f"{privacy.noise_seed}/{scenario.seed}",
-        )
-        context = Context(RUN_ID, node, {"hospital": settings.model_dump_json()}, RecordDict(), {})
-        store_records(context.state, codes)
-        contexts.append(context)
+        contexts.append(Context(RUN_ID, node, node_config(scenario, name), RecordDict(), {}))
+        store_records(contexts[-1].state, codes)
     return contexts
+
+
+def node_config(scenario: Scenario, name: str) -> UserConfig:
+    privacy = scenario.privacy
+    settings = Settings(
+        name=name,
+        table_schema=scenario.data.table_schema,
+        limit=scenario.limit,
+        colluding=MAX_HOSPITALS if privacy.trust == "local" else privacy.colluding,
+        noise_seed=None if privacy.noise_seed is None else f"{privacy.noise_seed}/{scenario.seed}",
+    )
+    return {"hospital": settings.model_dump_json()}
+
+
+def run_config(scenario: Scenario, hospitals: int, release: Path) -> UserConfig:
+    return {"training": scenario.training(hospitals).model_dump_json(), "release": str(release)}
+
+
+def losses(scenario: Scenario, names: list[str]) -> dict[int, int]:
+    """The exchange at which each node that drops out is lost. A federation of one loses nobody."""
+    dropouts = scenario.hospitals.dropouts if len(names) > 1 else 0
+    if isinstance(dropouts, dict):
+        return {FIRST_NODE + names.index(name): exchange for name, exchange in dropouts.items()}
+    random = np.random.default_rng([scenario.seed, 1])
+    nodes, exchanges = (
+        FIRST_NODE + random.permutation(len(names)),
+        random.integers(*LOSS_EXCHANGES, len(names)),
+    )
+    return dict(zip(nodes[:dropouts].tolist(), exchanges[:dropouts].tolist(), strict=True))

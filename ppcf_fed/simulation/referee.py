@@ -9,6 +9,7 @@ from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Ints
 from ppcf_fed.schema import Category, Codes, Column, Number, Schema
 from ppcf_fed.simulation import scores
+from ppcf_fed.simulation.cohort import Cohort
 
 Figures = dict[str, Any]
 
@@ -61,6 +62,32 @@ def explanation_figures(task: Task, baseline: Task, test: Codes) -> Figures:
         "helps_without_noise": _mean(baseline.lead(new) > baseline.lead(own)),
         "flips_without_noise": _mean(baseline.wins(new)),
     }
+
+
+def subgroup_figures(
+    task: Task, baseline: Task, columns: tuple[str, ...] | None, cohort: Cohort, synthetic: Codes
+) -> Figures:
+    """By column and category. The default columns are those that a patient cannot change."""
+    schema, figures = task.schema, dict[str, Figures]()
+    for index, (name, spec) in enumerate(schema.columns.items()):
+        usual = not spec.mutable and spec.levels <= CATEGORIES_SHOWN and name != schema.target
+        if not isinstance(spec, Category) or not (usual if columns is None else name in columns):
+            continue
+        for code, category in enumerate(spec.categories):
+            test, real, fake = (
+                rows[rows[:, index] == code] for rows in (cohort.test, cohort.pooled, synthetic)
+            )
+            figures.setdefault(name, {})[category] = {
+                "share": len(real) / len(cohort.pooled),
+                "auc": auc(task, test),
+                "auc_without_noise": auc(baseline, test),
+                "tvd1": scores.table_distance(schema, real, fake, 1) if len(real) and len(fake) else None,
+            }
+    return figures
+
+
+def auc(task: Task, test: Codes) -> float | None:
+    return scores.auc(task.schema.labels(test), task.classifier.risk(test))
 
 
 def _mean(values: Any) -> float | None:

@@ -1,23 +1,27 @@
 """`ppcf run`: from a scenario to a folder with a release, its metrics and a report."""
 
-import json
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from textwrap import fill
 from typing import Any
 
 from ppcf_fed import progress as progress_bars
+from ppcf_fed.errors import InputError
 from ppcf_fed.provider.provider import Provider
 from ppcf_fed.release.model import open_release
 from ppcf_fed.release.summary import promise
-from ppcf_fed.report.run import write_run_report
-from ppcf_fed.scenario import load_scenario
+from ppcf_fed.scenario import Scenario, load_variants
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.folder import staged
+from ppcf_fed.simulation.ray_runtime.cluster import cluster
+from ppcf_fed.simulation.sweeps import Sweep, sweep
 
 
 class Run(Provider):
     """A finished run: its `folder` and `metrics`, and its release, ready to use."""
+
+    failures: tuple[str, ...] = ()  # a single run that fails raises instead
 
     def __init__(self, folder: Path, metrics: dict[str, Any]) -> None:
         super().__init__(open_release(folder))
@@ -46,14 +50,28 @@ def run(
     settings: Mapping[str, Any] | None = None,
     *,
     progress: bool = True,
-) -> Run:
+) -> Run | Sweep:
     """Run a scenario file, a bundled scenario or a mapping. `settings` replaces its dotted keys."""
-    loaded = load_scenario(scenario, (settings or {}).items())
-    cohort = load_cohort(loaded)
-    with staged(Path(out)) as draft, progress_bars.shown(progress):
-        from ppcf_fed.simulation.experiment import conduct  # slow to import, so faults are reported first
+    variants = load_variants(scenario, (settings or {}).items())
+    with progress_bars.shown(progress):
+        return (
+            sweep(variants, Path(out)) if variants[0].settings else _run_once(variants[0].scenario, Path(out))
+        )
 
-        metrics = conduct(loaded, cohort, draft)
-        (draft / "metrics.json").write_text(json.dumps(metrics, indent=2))
-        write_run_report(draft)
-    return Run(Path(out), metrics)
+
+def _run_once(scenario: Scenario, out: Path) -> Run:
+    if (out / "sweep.csv").exists():
+        raise InputError(f"{out}: holds a sweep. Give this run another folder.")
+    cohort = load_cohort(scenario)
+    with staged(out) as draft:
+        # These are slow to import, so any fault in the input is reported first.
+        from ppcf_fed.simulation.experiment import conduct
+
+        if scenario.runtime == "local":
+            metrics = conduct(scenario, cohort, draft)
+        else:
+            with cluster(scenario.ray) as workers:
+                from ppcf_fed.simulation.ray_runtime.work import in_actors
+
+                metrics = conduct(scenario, cohort, draft, partial(in_actors, workers))
+    return Run(out, metrics)

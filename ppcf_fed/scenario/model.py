@@ -1,43 +1,46 @@
 """One run's description, as its YAML file gives it."""
 
-from collections.abc import Iterable, Mapping
-from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from ppcf_fed.errors import InputError, suggest
+from ppcf_fed.errors import suggest
 from ppcf_fed.frozen import Frozen
-from ppcf_fed.inputs.documents import Document, Key, read_document
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.privacy.trust import Trust
-from ppcf_fed.schema import Name, Schema, require_distinct
+from ppcf_fed.schema import Category, Name, Schema, require_distinct
 
 MAX_HOSPITALS = 10_000
 MAX_SYNTHETIC_ROWS = 2_000_000
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
-# A wheel holds the scenarios inside the package, and a checkout holds them beside it.
-_PACKAGE = Path(__file__).parent
-BUNDLED = (_PACKAGE if (_PACKAGE / "scenarios").is_dir() else _PACKAGE.parent) / "scenarios"
-_PATHS: list[Key] = [("data", "train"), ("data", "test"), ("hospitals", "files")]
-
 
 class Section(Frozen):
     @model_validator(mode="before")
     @classmethod
-    def _empty_is_default(cls, keys: Any) -> Any:
-        if isinstance(keys, dict):
-            return {key: value for key, value in keys.items() if value is not None}
-        return keys
+    def _empty_sections_are_default(cls, keys: Any) -> Any:
+        """A section whose lines are all commented out. An empty value such as `epsilon:` stays a fault."""
+        if not isinstance(keys, dict):
+            return keys
+        sections = {name for name, field in cls.model_fields.items() if isinstance(field.default, Section)}
+        return {key: value for key, value in keys.items() if value is not None or key not in sections}
 
 
 class Data(Section):
     train: Path | None = None
     test: Path | None = None
     table_schema: Schema = Field(alias="schema")
+    subgroups: tuple[Name, ...] | None = None
+
+    @model_validator(mode="after")
+    def _subgroups_are_categories(self) -> Self:
+        known = [name for name, spec in self.table_schema.columns.items() if isinstance(spec, Category)]
+        for name in self.subgroups or ():
+            if name not in known:
+                raise ValueError(f"subgroups: {name!r} is not a column of categories. {suggest(name, known)}")
+        return self
 
 
 class ByColumn(Section):
@@ -61,11 +64,20 @@ Split = Annotated[
 ]
 
 
+# How many hospitals are lost at random moments, or the exchange at which each named one is.
+Dropouts = Annotated[
+    Annotated[int, Field(ge=0), Tag("<count>")]
+    | Annotated[dict[Name, Annotated[int, Field(ge=1)]], Tag("<named>")],
+    Discriminator(lambda dropouts: "<named>" if isinstance(dropouts, dict) else "<count>"),
+]
+
+
 class Hospitals(Section):
     count: Annotated[int, Field(ge=1, le=MAX_HOSPITALS)] | None = None
     split: Split = "iid"
     concentration: Annotated[float, Field(ge=0.01, le=1000)] = 0.5
     files: Annotated[tuple[Path, ...], Field(min_length=1, max_length=MAX_HOSPITALS)] | None = None
+    dropouts: Dropouts = 0
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -76,6 +88,11 @@ class Hospitals(Section):
             raise ValueError(
                 f"`count` is {self.count}, but {len(self.names)} hospitals are listed. Remove it"
             )
+        named = self.dropouts if isinstance(self.dropouts, dict) else {}
+        if unknown := named.keys() - self.names:
+            raise ValueError(f"dropouts: there is no {min(unknown)!r}. {suggest(min(unknown), self.names)}")
+        if (self.dropouts if isinstance(self.dropouts, int) else len(named)) >= len(self.names):
+            raise ValueError(f"dropouts: there are only {len(self.names)} hospitals. Leave at least one")
         return self
 
     @property
@@ -129,6 +146,11 @@ class Explanations(Section):
     source: Literal["synthetic"] = "synthetic"
 
 
+class Ray(Section):
+    address: Name | None = None
+    workers: Annotated[int, Field(ge=1, le=1_000)] | None = None
+
+
 class Training(Frozen):
     """What the server is told: no path, no row and no noise seed."""
 
@@ -149,7 +171,9 @@ class Scenario(Section):
     synthesizer: Synthesizer = Synthesizer()
     classifier: ClassifierOptions = ClassifierOptions()
     explanations: Explanations = Explanations()
-    runtime: Literal["local"] = "local"
+    runtime: Literal["local", "ray"] = "local"
+    ray: Ray = Ray()
+    sweep: None = None  # the loader expands it; it is here so that a misspelling gets a suggestion
     seed: Seed = 0
 
     @model_validator(mode="after")
@@ -158,64 +182,23 @@ class Scenario(Section):
             raise ValueError("give either `data.train` or `hospitals.files`, and not both")
         return self
 
-    def training(self, hospitals: int) -> Training:
-        limit = Limit(
+    @property
+    def limit(self) -> Limit:
+        return Limit(
             epsilon=None if self.privacy.trust == "none" else self.privacy.epsilon,
             delta=self.privacy.delta,
             # Only the long training of `deep` samples its batches, for which Rényi DP gives credit.
             accounting="renyi" if self.synthesizer.discriminators == "deep" else "gaussian",
         )
+
+    def training(self, hospitals: int) -> Training:
         return Training(
             table_schema=self.data.table_schema,
             hospitals=hospitals,
-            limit=limit,
+            limit=self.limit,
             trust=self.privacy.trust,
             colluding=self.privacy.colluding,
             synthesizer=self.synthesizer,
             classifier=self.classifier,
             seed=self.seed,
         )
-
-
-def load_scenario(
-    source: str | Path | Mapping[str, Any], settings: Iterable[tuple[str, Any]] = ()
-) -> Scenario:
-    """A file, a bundled scenario's name or a mapping, with each dotted key of `settings` replaced."""
-    if isinstance(source, Mapping):
-        document, folder = Document("scenario", deepcopy(dict(source))), Path()
-    else:
-        path = _locate(Path(source))
-        document, folder = read_document(path), path.parent
-    if not isinstance(document.tree, dict):
-        raise InputError(
-            f"{document.source}: not a scenario. It needs at least `data:`, with `train` and `schema`."
-        )
-    _follow_paths(document, folder)
-    for key, value in settings:
-        document.graft(tuple(key.split(".")), Document(f"--set {key}", deepcopy(value)))
-        _follow_paths(document, Path())
-    return document.validate(Scenario)
-
-
-def _locate(path: Path) -> Path:
-    if path.is_file():
-        return path
-    bundled = {file.stem: file for file in sorted(BUNDLED.glob("*.yaml"))}
-    if str(path) not in bundled:
-        raise InputError(f"{path}: no such scenario file or bundled scenario. {suggest(path.stem, bundled)}")
-    return bundled[str(path)]
-
-
-def _follow_paths(document: Document, folder: Path) -> None:
-    """Anchor relative paths at `folder`, and read a schema that is given as a path."""
-
-    def anchored(path: Any) -> Any:
-        if isinstance(path, list):
-            return list(map(anchored, path))
-        return (folder / Path(path).expanduser()).absolute() if isinstance(path, str | Path) else path
-
-    for section, key in _PATHS:
-        if (paths := document.get((section, key))) is not None:
-            document.tree[section][key] = anchored(paths)
-    if isinstance(schema := anchored(document.get(("data", "schema"))), Path):
-        document.graft(("data", "schema"), read_document(schema))

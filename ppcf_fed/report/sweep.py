@@ -1,0 +1,197 @@
+"""The report of a sweep. Its layout follows from which keys were swept."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ppcf_fed.report import findings
+from ppcf_fed.report.page import write_page
+from ppcf_fed.report.plots import Line, Plot, Point, Scale, linear_scale
+from ppcf_fed.report.results import Estimate, Result, grouped, mean_of
+
+EPSILON, TRUST = "privacy.epsilon", "privacy.trust"
+TRUST_STYLES = {"secure": 0, "central": 1, "local": 2, "alone": 3, "none": 4}
+KEY_NAMES = {
+    EPSILON: ("ε", "Privacy budget ε (lower is more private)"),
+    "hospitals.count": ("hospitals", "Number of hospitals"),
+    "hospitals.dropouts": ("dropouts", "Hospitals lost during the run"),
+}
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    axis: str
+    path: tuple[str, ...]
+    style: str = ".3f"
+
+
+AUC = Measure("AUC", "Classifier's AUC on test patients (higher is better)", ("classifier", "auc"))
+DISTANCE = Measure(
+    "the synthetic rows' error",
+    "Two-column distance from real rows (lower is better)",
+    ("synthetic", "tvd2"),
+    ".1%",
+)
+MEASURES = [
+    AUC,
+    DISTANCE,
+    Measure(
+        "the share of sound answers",
+        "Answers that also help under the non-private model",
+        ("explanations", "helps_without_noise"),
+        ".0%",
+    ),
+    Measure(
+        "the share answered", "Patients who get at least one answer", ("explanations", "coverage"), ".0%"
+    ),
+]
+
+
+class Panel:
+    """Runs that differ only in the key along the x axis, the key that tells the lines apart, and the seed."""
+
+    def __init__(self, results: list[Result], across: str | None, apart: str | None) -> None:
+        self.results, self.across, self.apart = results, across, apart
+        texts = list(dict.fromkeys(result.setting(across) for result in results))
+        self.numeric = all(_is_number(text) for text in texts)
+        places = {text: float(text) if self.numeric else position for position, text in enumerate(texts)}
+        self.places = dict(sorted(places.items(), key=lambda item: item[1]))
+        # Tables are for one value: the ε nearest to 1, or else the last.
+        nearest = min(texts, key=lambda text: abs(math.log(float(text)))) if across == EPSILON else None
+        self.focus = nearest or list(self.places)[-1]
+        self.lines = {
+            name: grouped(runs, lambda run: run.setting(across))
+            for name, runs in grouped(results, lambda run: run.setting(apart)).items()
+        }
+        self.lead = "secure" if "secure" in self.lines else next(iter(self.lines))
+
+    def at(self, text: str) -> str:
+        return (
+            f"{KEY_NAMES.get(self.across, (self.across,))[0]} = {text}" if self.across else "these settings"
+        )
+
+    def plot(self, measure: Measure) -> Plot | None:
+        curves = {name: self._curve(runs, measure.path) for name, runs in self.lines.items()}
+        curves = {name: curve for name, curve in curves.items() if curve}
+        return self._draw(self._finding(measure, curves), measure, curves) if curves else None
+
+    def subgroups(self) -> list[dict[str, Any]]:
+        runs, sections = self.lines[self.lead].get(self.focus, []), []
+        for column, categories in (runs[0].metrics["subgroups"] if runs else {}).items():
+            rows = {
+                category: {key: mean_of(runs, "subgroups", column, category, key) for key in figures}
+                for category, figures in categories.items()
+            }
+            curves = {
+                c: self._curve(self.lines[self.lead], ("subgroups", column, c, "tvd1")) for c in categories
+            }
+            errors = {c: curve[self.focus].mean for c, curve in curves.items() if self.focus in curve}
+            if errors:
+                worst, best = max(errors, key=errors.__getitem__), min(errors, key=errors.__getitem__)
+                title = (
+                    f"At {self.at(self.focus)}, synthetic rows are off by {errors[worst]:.1%} for {column} "
+                    f"{worst}, and by {errors[best]:.1%} for {best}"
+                )
+                measure = Measure("", "One-column distance in the group (lower is better)", (), ".1%")
+                sections.append({"column": column, "rows": rows, "plot": self._draw(title, measure, curves)})
+        return sections
+
+    def gains(self) -> tuple[str, dict[str, findings.Gain]]:
+        runs = findings.by_trust([r for r in self.results if self.across == TRUST or self._in_focus(r)])
+        joined = "secure" if "secure" in runs else "local"
+        return joined, findings.hospital_gains(runs.get("alone", []), runs.get(joined, []))
+
+    def matches(self) -> list[tuple[str, dict[str, dict[str, str]]]]:
+        if (self.across, self.apart) != (EPSILON, TRUST):
+            return []
+        tables = [
+            (
+                "synthetic rows",
+                findings.matching_epsilons(self.results, *DISTANCE.path, higher_is_better=False),
+            ),
+            ("classifier", findings.matching_epsilons(self.results, *AUC.path, higher_is_better=True)),
+        ]
+        return [(name, table) for name, table in tables if table]
+
+    def _in_focus(self, result: Result) -> bool:
+        return result.setting(self.across) == self.focus
+
+    def _curve(self, runs: dict[str, list[Result]], path: tuple[str, ...]) -> dict[str, Estimate]:
+        return {text: found for text in self.places if (found := mean_of(runs.get(text, []), *path))}
+
+    def _finding(self, measure: Measure, curves: dict[str, dict[str, Estimate]]) -> str:
+        values = {
+            name: f"{c[self.focus].mean:{measure.style}}" for name, c in curves.items() if self.focus in c
+        }
+        if len(values) > 1:
+            told = ", ".join(f"{value} with {name}" for name, value in list(values.items())[:5])
+            return f"At {self.at(self.focus)}, {measure.name} is {told}"
+        ends = list(next(iter(curves.values())).items())
+        told = " and ".join(
+            dict.fromkeys(
+                f"{found.mean:{measure.style}} at {self.at(text)}" for text, found in (ends[0], ends[-1])
+            )
+        )
+        return f"{measure.name[0].upper()}{measure.name[1:]} is {told}"
+
+    def _draw(self, title: str, measure: Measure, curves: dict[str, dict[str, Estimate]]) -> Plot:
+        lines = [
+            Line(
+                name,
+                [Point(self.places[text], found.mean, found.interval) for text, found in curve.items()],
+                TRUST_STYLES.get(name, position) if self.apart == TRUST and measure.path else position,
+            )
+            for position, (name, curve) in enumerate(curves.items())
+        ]
+        points = [point for line in lines for point in line.points]
+        low, high = min(p.y for p in points), max(p.y for p in points)
+        room = max(high - low, 0.02) / 2  # a very wide interval is cut off, so that the means stay readable
+        ends = [min(max(end, low - room, 0), high + room, 1) for p in points for end in p.interval or [p.y]]
+        return Plot(
+            title, self._scale(), linear_scale(measure.axis, ends, percent="%" in measure.style), lines
+        )
+
+    def _scale(self) -> Scale:
+        label = KEY_NAMES.get(self.across or "", ("", self.across or ""))[1]
+        ticks = {place: text if len(text) < 16 else f"…{text[-14:]}" for text, place in self.places.items()}
+        low, high = min(ticks), max(ticks)
+        if self.numeric and low > 0 and high >= 4 * low:
+            return Scale(f"{label}, log scale", low / 1.15, high * 1.15, ticks, log=True)
+        margin = (high - low) * (0.05 if self.numeric else 0.2) or 1
+        return Scale(label, low - margin, high + margin, ticks)
+
+
+def write_sweep_report(folder: Path, results: list[Result]) -> None:
+    done = [result for result in results if not result.error]
+    keys = [
+        key
+        for key in results[0].variant.settings
+        if key != "seed" and len({r.setting(key) for r in done}) > 1
+    ]
+    # Numbers make the best x axis, and `trust` the best lines.
+    keys.sort(
+        key=lambda key: (key != EPSILON, not all(_is_number(r.setting(key)) for r in done), key == TRUST)
+    )
+    across = keys.pop(0) if keys else None
+    apart = keys.pop(keys.index(TRUST) if TRUST in keys else 0) if keys else None
+    panels = grouped(done, lambda result: ", ".join(f"{key} = {result.setting(key)}" for key in keys))
+    write_page(
+        folder,
+        "sweep.html",
+        results=results,
+        failed=[result for result in results if result.error],
+        repeats=len({result.variant.scenario.seed for result in results}),
+        total=findings.total_spent(done),
+        panels={name: Panel(runs, across, apart) for name, runs in panels.items()},
+        measures=MEASURES,
+        mean_of=mean_of,
+    )
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False

@@ -1,0 +1,41 @@
+import pytest
+
+from clients.hospital import Memory
+from ppcf_fed.explain.task import Task
+from ppcf_fed.federation.transport import from_record
+from ppcf_fed.frozen import unpack
+from ppcf_fed.simulation import referee
+from tests.support import independent_epsilon, record, scenario_for
+
+
+def run_with(table, dropouts, **privacy):
+    return record(scenario_for(table, hospitals={"dropouts": dropouts}, privacy={"noise_seed": 0, **privacy}))
+
+
+def test_a_lost_sum_is_redone_with_a_fresh_charge_inside_the_same_epsilon(table, recording):
+    run = run_with(table, {"hospital-2": 4})
+    charges = run.federation.charges
+    assert len(run.grid.exchanges) == len(recording.grid.exchanges) + 1
+    assert len(charges["hospital-2"]) == 3  # it paid for the reply that was lost, and was never asked again
+    assert [charge.members for charge in charges["hospital-1"][1:5]] == [5, 5, 4, 4]
+    for context, published in zip(run.grid.contexts.values(), charges.values(), strict=True):
+        assert list(unpack(Memory, *from_record(context.state["memory"])).ledger.charges) == published
+        assert independent_epsilon([charge.model_dump() for charge in published], 1e-6) <= 1
+
+
+def test_a_sum_without_masks_needs_no_redoing(table, recording):
+    assert len(run_with(table, {"hospital-2": 4}, trust="local").grid.exchanges) == len(
+        recording.grid.exchanges
+    )
+
+
+@pytest.mark.parametrize("moments", [(2, 2, 2, 2), (3, 7, 9, 10), (-1,)])
+def test_the_run_finishes_with_a_sound_model_whenever_hospitals_are_lost(table, recording, moments):
+    last = len(recording.grid.exchanges)
+    run = run_with(
+        table, {f"hospital-{n}": at if at > 0 else last for n, at in enumerate(moments, 1)}, epsilon=2
+    )
+    figures = referee.classifier_figures(Task(run.release), run.cohort.test)
+    assert len(run.federation.members) == 5 - len(moments)
+    assert figures["auc"] > 0.78
+    assert figures["mean_risk"] == pytest.approx(figures["positive_share"], abs=0.06)

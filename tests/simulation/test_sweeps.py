@@ -1,0 +1,147 @@
+import json
+
+import pandas as pd
+import pytest
+from dp_accounting import GaussianDpEvent, get_sigma_gaussian, pld
+
+import ppcf_fed
+import ppcf_fed.simulation.experiment as experiment
+from ppcf_fed import InputError
+from ppcf_fed.report import findings
+from ppcf_fed.report.results import Result, estimate
+from ppcf_fed.scenario import BUNDLED, load_variants
+from tests.support import files, patients, scenario_for
+
+QUICK = {"synthesizer.discriminators": "wide", "hospitals.count": 2}
+
+
+@pytest.fixture
+def conducted(monkeypatch):
+    """The ε of each run that starts. A run whose ε is a key of `faults` raises its value."""
+    real = experiment.conduct
+
+    class Log(list):
+        faults = {}  # noqa: RUF012
+
+    def conduct(scenario, *rest):
+        log.append(scenario.privacy.epsilon)
+        if scenario.privacy.epsilon in log.faults:
+            raise log.faults[scenario.privacy.epsilon]
+        return real(scenario, *rest)
+
+    log = Log()
+    monkeypatch.setattr(experiment, "conduct", conduct)
+    return log
+
+
+def test_a_sweep_survives_failure_and_interruption_and_never_mixes_in_stale_runs(tmp_path, conducted):
+    table, out = tmp_path / "rows.csv", tmp_path / "out"
+    patients(1000).to_csv(table, index=False)
+    scenario = scenario_for(table, sweep={"privacy.epsilon": [1, 2, 3]})
+
+    conducted.faults = {2: KeyboardInterrupt()}
+    with pytest.raises(KeyboardInterrupt):
+        ppcf_fed.run(scenario, out, QUICK)
+    first = files(out / "runs")
+
+    conducted.faults = {2: ZeroDivisionError("planted")}
+    sweep = ppcf_fed.run(scenario, out, QUICK)
+    assert sweep.failures == ["The run with privacy.epsilon = 2 failed: ZeroDivisionError: planted"]
+    assert pd.read_csv(out / "sweep.csv")["classifier.auc"].notna().tolist() == [True, False, True]
+    assert "planted" in (out / "report.html").read_text()
+
+    conducted.faults = {}
+    assert ppcf_fed.run(scenario, out, QUICK).reused == 2
+    assert conducted == [1, 2, 2, 3, 2]
+    assert first.items() <= files(out / "runs").items()
+
+    one = QUICK | {"sweep.privacy.epsilon": [1]}
+    assert ppcf_fed.run(scenario, out, one | {"classifier.threshold": 0.3}).reused == 0
+    pd.read_csv(table).drop(5).to_csv(table, index=False)
+    assert ppcf_fed.run(scenario, out, one).reused == 0
+
+
+def test_the_report_answers_the_researchers_questions(table, tmp_path):
+    grid = {"privacy": {"epsilon": [0.2, 2], "trust": ["secure", "central", "alone", "none"]}}
+    sweep = ppcf_fed.run(scenario_for(table, sweep=grid), tmp_path, QUICK | {"data.subgroups": ["smoking"]})
+    rows = pd.read_csv(tmp_path / "sweep.csv")
+    assert len(rows) == 8
+    assert rows.folder.nunique() == 7  # ε makes no difference to `none`, so it runs once
+    for row in rows.to_dict("records"):
+        manifest = json.loads((tmp_path / row["folder"] / "release/manifest.json").read_text())
+        assert manifest["trust"] == row["privacy.trust"]
+        assert manifest["epsilon"] in (None, row["privacy.epsilon"])
+    page = " ".join((sweep.folder / "report.html").read_text().split())
+    for text in [
+        "needs to match central",
+        "of 2 hospitals serve",
+        "for smoking",
+        "all 6 private runs",
+        "kB sent",
+    ]:
+        assert text in page
+
+
+@pytest.mark.parametrize(
+    ("sweep", "message"),
+    [
+        ({"privacy.epsilom": [1]}, "Did you mean 'epsilon'"),
+        ({"privacy.epsilon": [1, 0]}, "greater than 0"),
+        ({"privacy.epsilon": 1}, "a list"),
+        ({"data.test": ["absent.csv"]}, "absent.csv"),
+        ({"runtime": ["local", "ray"]}, "cannot be swept"),
+        ({"repeats": 2, "seed": [1]}, "Remove one"),
+        ({"repeats": 1000, "hospitals.count": [1, 2, 3]}, "over the limit"),
+    ],
+)
+def test_a_fault_anywhere_in_a_sweep_stops_it_before_any_run(table, tmp_path, conducted, sweep, message):
+    with pytest.raises(InputError, match=message):
+        ppcf_fed.run(scenario_for(table, sweep=sweep), tmp_path)
+    assert not conducted
+
+
+def test_a_sweep_does_not_replace_a_single_runs_release(quickstart):
+    with pytest.raises(InputError, match="another folder"):
+        ppcf_fed.run("budgets", quickstart.folder)
+
+
+@pytest.mark.parametrize("path", sorted(BUNDLED.glob("*.yaml")), ids=lambda path: path.stem)
+def test_every_bundled_scenario_is_valid(path):
+    settings = [("data.train", "heart.csv")] if path.stem == "heart" else []
+    assert all(variant.scenario.privacy.noise_seed is None for variant in load_variants(path.stem, settings))
+
+
+def test_setting_a_swept_key_takes_it_out_of_the_sweep():
+    variants = load_variants("budgets", [("privacy.trust", "local"), ("sweep.repeats", 2), ("seed", 7)])
+    assert [v.settings for v in variants[:2]] == [
+        {"privacy.epsilon": "0.25", "seed": seed} for seed in (7, 8)
+    ]
+    assert {v.scenario.privacy.trust for v in variants} == {"local"}
+
+
+def made_up(error_of):
+    variants = load_variants("budgets", [("sweep.repeats", 1)])
+    privacies = [variant.scenario.privacy for variant in variants]
+    return [
+        Result(variant, str(n), {"error": error_of(privacy)}, None)
+        for n, (variant, privacy) in enumerate(zip(variants, privacies, strict=True))
+    ]
+
+
+def test_the_matching_epsilon_is_read_off_the_curves():
+    factors = {"central": 1, "secure": 1, "local": 2, "alone": 100, "none": 0}
+    results = made_up(lambda privacy: factors[privacy.trust] / privacy.epsilon)
+    matches = findings.matching_epsilons(results, "error", higher_is_better=False)
+    assert matches["1"] == {"secure": "1", "local": "2", "alone": "over 4"}
+
+
+def test_the_total_agrees_with_an_independent_accountant():
+    total = findings.total_spent(made_up(lambda _: 0))
+    accountant = pld.PLDAccountant(value_discretization_interval=1e-3)
+    for epsilon in (0.25, 0.5, 1, 2, 4):
+        accountant.compose(GaussianDpEvent(get_sigma_gaussian(epsilon, 1e-6)), 4)
+    assert (total.private_runs, total.epsilon) == (20, pytest.approx(accountant.get_epsilon(1e-6), rel=1e-3))
+
+
+def test_intervals_are_students():
+    assert f"{estimate([1, 2, 3, None]):.2f}" == "2.00 ± 2.48"
