@@ -17,11 +17,18 @@ from ppcf_fed.privacy.noise import GRID
 from ppcf_fed.schema import Codes
 
 ROWS_AT_ONCE = 4_096
-FAKE_ROWS = (512, 16_384)  # the fewest and the most
+FAKE_ROWS = (512, 32_768)  # the fewest and the most
 
 # On these grids the first layer is exact. Otherwise a row's place in the batch would change its rounding,
 # and with crafted weights removing one patient could flip the ReLUs of the others.
 INPUT_STEPS, WEIGHT_STEPS, LARGEST_WEIGHT = 2.0**11, 2.0**20, 4.0
+
+
+class _WassersteinLoss:
+    """By row, as Opacus asks. Cutting the weights bounds no gradient, so these are clipped like any others."""
+
+    def __call__(self, scores: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
+        return (0.5 - real) * scores
 
 
 class ClippedCritic:
@@ -38,9 +45,8 @@ class ClippedCritic:
             expected_batch_size=None,
             loss_reduction="sum",
         )
-        self._loss = DPLossFastGradientClipping(
-            self._network, self._optimizer, torch.nn.BCEWithLogitsLoss(reduction="sum"), "sum"
-        )
+        loss = _WassersteinLoss() if task.wasserstein_limit else torch.nn.BCEWithLogitsLoss(reduction="sum")
+        self._loss = DPLossFastGradientClipping(self._network, self._optimizer, loss, "sum")
         self._clip = task.clip
 
     def clipped_sum(self, weights: Floats, inputs: NDArray[np.int16], *, real: bool) -> Ints:
@@ -60,7 +66,7 @@ class ClippedCritic:
 def critic_inputs(task: TrainCritic, codes: Codes) -> NDArray[np.int16]:
     inputs = np.empty((len(codes), task.projection.shape[1]), np.int16)
     for start in range(0, len(codes), ROWS_AT_ONCE):
-        piece = task.features.times(codes[start : start + ROWS_AT_ONCE], task.projection)
+        piece = task.features.of(codes[start : start + ROWS_AT_ONCE]) @ task.projection
         inputs[start : start + ROWS_AT_ONCE] = np.rint(piece * INPUT_STEPS).clip(-(2**15), 2**15 - 1)
     return inputs
 
@@ -72,12 +78,15 @@ def train_critic(task: TrainCritic, codes: Codes, secret: np.random.Generator) -
     batch = task.noisy_rows * task.sample_rate
     fake_batch = int(np.clip(batch, FAKE_ROWS[0] // 2, pool // 2))
     variance = noise.share_variance(task.noise_multiplier, task.sensitivity, members=1, colluding=0)
-    critic, weights = ClippedCritic(task), task.weights
+    critic, weights, velocity = ClippedCritic(task), task.weights, np.zeros_like(task.weights)
     for _ in range(task.steps):
         sample = noise.poisson_sample(secret, len(reals), task.sample_rate)
         real = critic.clipped_sum(weights, reals[sample], real=True)
         if task.noise_multiplier:
             real += noise.discrete_gaussian(secret, variance, len(weights))
         fake = critic.clipped_sum(weights, fakes[public.choice(pool, fake_batch, replace=False)], real=False)
-        weights = weights - task.learning_rate * task.clip / GRID * (real / batch + fake / fake_batch)
+        velocity = task.momentum * velocity + task.clip / GRID * (real / batch + fake / fake_batch)
+        weights = weights - task.learning_rate * velocity
+        if task.wasserstein_limit:
+            weights = weights.clip(-task.wasserstein_limit, task.wasserstein_limit)
     return weights

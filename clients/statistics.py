@@ -28,7 +28,7 @@ def _weighted_counts(query: Counts, codes: Codes) -> Ints:
 
 
 def _row_gradients(query: Gradient, codes: Codes, schema: Schema) -> Ints:
-    inputs = query.classifier.features.times(codes, query.projection)
+    inputs = query.classifier.terms_times(codes, query.projection)
     risks = query.classifier.risk(codes)
     weights = influence(risks, np.linalg.norm(inputs, axis=1), query.clip)
     inputs *= (weights * (risks - schema.labels(codes)) * (GRID - 1) / query.clip)[:, None]

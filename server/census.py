@@ -7,7 +7,7 @@ import numpy as np
 
 from ppcf_fed.federation.messages import Counts
 from ppcf_fed.frozen import Floats
-from ppcf_fed.models.tables import Axis, Table, shape
+from ppcf_fed.models.tables import Axis, Table, denominator, shape
 from server.federation import Federation
 
 EVERYONE: Table = (Axis.cut_at(0, np.zeros(1, np.int64)),)
@@ -47,11 +47,13 @@ class Census:
         if (hospitals := len(self._federation.members)) != self._hospitals:
             self._hospitals, self._weighted_totals, self._weights = hospitals, 0.0, 0.0
         parts = np.split(noisy.values, np.cumsum([math.prod(shape(table)) for table in tables])[:-1])
-        counts = [part / weight for part, weight in zip(parts, query.weights, strict=True)]
-        sigmas = [math.hypot(noisy.sigma / weight, LEAST_SIGMA) for weight in query.weights]
-        for cells, sigma in zip(counts, sigmas, strict=True):
-            self._weighted_totals += cells.mean() / sigma**2
-            self._weights += 1 / (len(cells) * sigma**2)
+        scales = [weight * denominator(table) for weight, table in zip(query.weights, tables, strict=True)]
+        counts = [part / scale for part, scale in zip(parts, scales, strict=True)]
+        sigmas = [math.hypot(noisy.sigma / scale, LEAST_SIGMA) for scale in scales]
+        for table, cells, sigma in zip(tables, counts, sigmas, strict=True):
+            if denominator(table) == 1:
+                self._weighted_totals += cells.mean() / sigma**2
+                self._weights += 1 / (len(cells) * sigma**2)
         self._sigma = self._weights**-0.5
         return [
             Measurement(table, cells / self.rows, sigma / self.rows)

@@ -20,11 +20,15 @@ from server.federation import BudgetSpentError, Federation
 
 PURPOSE = "classifier"
 STEPS = 4
-SYNTHETIC_WORTH = 0.2
-CLIP_QUANTILE = 0.3
-DRIFT = 0.2
-TAILS = 1.0
-FLOOR = 0.05
+SYNTHETIC_WORTH = (
+    0.2  # the synthetic rows count as a gradient bought with this part of the classifier's budget
+)
+CLIP_QUANTILE = 0.3  # of the synthetic rows' gradient norms
+DRIFT = 0.2  # the relative error of the synthetic rows' curvature
+LONGEST_STEP = 1.2  # in log-odds, as a root mean square over the rows
+CAUTION = 0.03  # how far the first fit's labels are drawn to their mean, lest it start overconfident
+TAILS = 1.0  # the prior's degrees of freedom
+LEAST_EFFORT = 0.05  # that goes to a direction which seems settled already
 
 
 @dataclass(frozen=True)
@@ -44,10 +48,10 @@ class Reading:
 def train_classifier(
     federation: Federation, design: Design, synthetic: Codes, census: Census, share: float
 ) -> Classifier:
-    inputs = design.features.times(synthetic, design.basis)
+    inputs = design.inputs(synthetic)
     labels = federation.training.table_schema.labels(synthetic)
     full_sigma = max(federation.sigma(share), 0.01)
-    weights = _fit(inputs, labels.astype(float), census.rows / len(synthetic))
+    weights = fit_logistic(inputs, labels + CAUTION * (labels.mean() - labels), census.rows / len(synthetic))
     readings: list[Reading] = []
     doubt = np.eye(len(weights))
     with suppress(BudgetSpentError):
@@ -77,14 +81,14 @@ def train_classifier(
             readings.append(Reading(weights, gradient, slope, sigma))
             best, doubt = _posterior(readings, curvature, design.families)
             # Newton's method overshoots from far away.
-            change = np.sqrt(np.average((inputs @ (best - weights)) ** 2, weights=risks * (1 - risks)))
-            weights = weights + (best - weights) / max(1, change)
+            change = np.sqrt(np.mean((inputs @ (best - weights)) ** 2))
+            weights = weights + (best - weights) / max(1, change / LONGEST_STEP)
     return design.classifier(weights)
 
 
-def balanced_threshold(classifier: Classifier, synthetic: Codes) -> float:
-    """The mean risk. For calibrated risks, it makes sensitivity plus specificity as high as can be."""
-    return float(np.clip(float(f"{classifier.risk(synthetic).mean():.3g}"), 1e-6, 0.999))
+def balanced_threshold(mean_risk: float) -> float:
+    """For calibrated risks, their mean makes sensitivity plus specificity as high as can be."""
+    return min(max(float(f"{mean_risk:.3g}"), 1e-6), 0.999)
 
 
 def _curvature(inputs: Floats, risks: Floats, weights: Floats | float) -> Floats:
@@ -92,7 +96,7 @@ def _curvature(inputs: Floats, risks: Floats, weights: Floats | float) -> Floats
     return np.asarray(scaled.T @ scaled)
 
 
-def _fit(inputs: Floats, labels: Floats, per_row: float) -> Floats:
+def fit_logistic(inputs: Floats, labels: Floats, per_row: float) -> Floats:
     """Logistic regression by Newton's method, under the prior."""
     weights = np.zeros(inputs.shape[1])
     for _ in range(7):
@@ -131,6 +135,6 @@ def _directions(curvature: Floats, doubt: Floats, precision: float) -> Floats:
     doubts, axes = np.linalg.eigh((vectors * roots).T @ doubt @ (vectors * roots))
     known = 1 / np.maximum(doubts[::-1], 1e-12)
     level = np.min((precision + np.cumsum(known)) / np.arange(1, len(known) + 1))
-    effort = np.maximum(1 - known / level, FLOOR * np.minimum(1, level / known))
+    effort = np.maximum(1 - known / level, LEAST_EFFORT * np.minimum(1, level / known))
     directions = (vectors / roots) @ axes[:, ::-1] * np.sqrt(effort)
     return np.asarray(directions / np.abs(directions).max())

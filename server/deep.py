@@ -1,6 +1,7 @@
 """The deep discriminators: each hospital trains its own, and the generator learns from their odds."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -16,40 +17,53 @@ from ppcf_fed.schema import Codes, Column, Number, Schema
 from server.census import EVERYONE, LEAST_SIGMA
 from server.federation import Federation
 from server.generator import GeneratorTrainer, Target
+from server.plan import Plan
 from server.shapes import normal_scores
+from server.wide import merge_cells
 
 PURPOSE = "deep discriminators"
 SIZE_SHARE = 0.04  # of the deep part's
 HIDDEN = 32
 MOST_INPUTS = 128
-JUDGED_ROWS = 40_000
+JUDGED_ROWS = 200  # for each of the generator's components
 BATCH = 256
+BANDS = 6
 CLIP = 1.0
-RATE = 1.0
-NOISE_ALONE = 0.3
-NOISE_BOTH = 0.02
-ROUNDS, STEPS = 8, 25
-FIRM = 0.1
-WHITE = 0.3
+FASTEST = 0.5  # learning rate
+MOMENTUM = 0.85
+SOFTENING = 0.3  # keeps whitening from blowing up rare inputs
+WASSERSTEIN_LIMIT = 0.5  # on each weight
+
+
+@dataclass(frozen=True)
+class Schedule:
+    rounds: int
+    steps: int  # of DP-SGD in a hospital, each round
+    noise: float  # the most that the noise may move a weight of the combined discriminator, each round
+    firmness: float  # how many patients the odds count as, for each real one
+    pace: float  # the generator's learning rate, against its usual one
+
+
+ALONE = Schedule(rounds=8, steps=15, noise=0.15, firmness=0.3, pace=0.5)
+BESIDE_WIDE = Schedule(rounds=1, steps=15, noise=0.02, firmness=0.1, pace=0.2)
 
 
 def train_deep(
-    federation: Federation, trainer: GeneratorTrainer, share: float, random: np.random.Generator
+    federation: Federation, trainer: GeneratorTrainer, plan: Plan, random: np.random.Generator
 ) -> None:
     training = federation.training
-    alone = training.synthesizer.discriminators == "deep"
-    rounds, steps = (ROUNDS, STEPS) if alone else (1, 20)
-    sizes = _noisy_sizes(federation, share * SIZE_SHARE)
-    share *= (1 - SIZE_SHARE) / rounds
-    for _ in range(rounds):
+    schedule = BESIDE_WIDE if plan.wide else ALONE
+    sizes = _noisy_sizes(federation, plan.deep * SIZE_SHARE)
+    share, steps = plan.deep * (1 - SIZE_SHARE) / schedule.rounds, schedule.steps
+    for _ in range(schedule.rounds):
         generator = trainer.generator
-        components, fakes = generator.draw(JUDGED_ROWS, random)
+        components, fakes = generator.draw(JUDGED_ROWS * len(generator.weights), random)
         features, projection = _whitening(training.table_schema, generator, fakes)
         weights = _neutral_weights(projection.shape[1], random)
         rows = sum(sizes[node] for node in federation.members)
         # Every hospital moves as far, and only so far that the noise in their combined odds stays small.
         noise = federation.noise_multiplier(share) * CLIP * math.sqrt(len(federation.members)) / rows
-        distance = min(RATE * steps, (NOISE_ALONE if alone else NOISE_BOTH) / max(noise, 1e-9))
+        distance = min(FASTEST * steps / (1 - MOMENTUM), schedule.noise / max(noise, 1e-9))
         tasks = {}
         for node in federation.members:
             rate = min(1.0, BATCH / sizes[node]) if training.limit.accounting == "renyi" else 1.0
@@ -59,21 +73,23 @@ def train_deep(
                 sample_rate=rate,
                 steps=steps,
                 clip=CLIP,
-                learning_rate=max(distance / steps, 1e-6),
+                learning_rate=max(distance * (1 - MOMENTUM) / steps, 1e-6),
+                momentum=MOMENTUM,
                 noisy_rows=sizes[node],
                 generator=generator,
                 features=features,
                 projection=projection,
                 hidden=HIDDEN,
+                wasserstein_limit=WASSERSTEIN_LIMIT if plan.recipe.wasserstein else None,
                 weights=weights,
                 seed=int(random.integers(2**32)),
             )
         critics = federation.ask_each(tasks, CriticWeights, share)
-        inputs = features.times(fakes, projection)
+        inputs = features.of(fakes) @ projection
         # Hospitals differ, and all patients are a mixture of theirs: so odds add, and logits do not.
         odds = sum(sizes[node] * _odds(critic.weights, inputs) for node, critic in critics.items())
         counts = _reweighted(generator, components, fakes, np.asarray(odds))
-        trainer.fit(60, Target(counts, firmness=rows * (1 if alone else FIRM)), pace=0.5 if alone else 0.1)
+        trainer.fit(plan.steps // 6, Target(counts, rows * schedule.firmness), schedule.pace)
 
 
 def _noisy_sizes(federation: Federation, share: float) -> dict[int, float]:
@@ -89,11 +105,11 @@ def _whitening(schema: Schema, generator: Generator, fakes: Codes) -> tuple[Feat
     parts = [_inputs(spec, cells) for spec, cells in zip(schema.specs, generator.encoding, strict=True)]
     features = Features(knots={column: knots for column, (knots, _) in enumerate(parts)})
     basis = block_diag(*(shapes for _, shapes in parts))
-    inputs = features.times(fakes[:8_000], basis)
+    inputs = features.of(fakes[:8_000]) @ basis
     values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(inputs.T)))
     kept = np.flatnonzero(values >= min(0.01, values[-1]))[-MOST_INPUTS:]
     centred = basis - inputs.mean(axis=0) / len(parts)
-    return features, centred @ vectors[:, kept] / np.sqrt(values[kept] + WHITE)
+    return features, centred @ vectors[:, kept] / np.sqrt(values[kept] + SOFTENING)
 
 
 def _inputs(spec: Column, cells: Cells) -> tuple[Ints, Floats]:
@@ -101,7 +117,8 @@ def _inputs(spec: Column, cells: Cells) -> tuple[Ints, Floats]:
         common = (cells.mass > 0.01) | (cells.mass == cells.mass.max())
         return np.arange(cells.size), np.sqrt(2) * np.eye(cells.size)[:, common]
     middles = (cells.edges[:-1] + cells.edges[1:] - 1) // 2
-    return middles, np.c_[normal_scores(spec, cells), 2 * (middles == spec.levels)]
+    bands = merge_cells(spec, cells, BANDS)
+    return middles, np.c_[normal_scores(spec, cells), np.eye(bands.max() + 1)[bands]]
 
 
 def _neutral_weights(inputs: int, random: np.random.Generator) -> Floats:

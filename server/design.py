@@ -20,14 +20,18 @@ INTERCEPT, SLOPE, BEND, CATEGORY = 5.0, 0.3, 0.08, 0.25
 @dataclass(frozen=True)
 class Design:
     features: Features
-    basis: Floats  # from weights, each of prior variance one, to the curves' heights
+    hidden: Floats
+    basis: Floats  # from these weights, each of prior variance one, to the classifier's
     families: Ints  # weights of one family are large or small together
 
     def classifier(self, weights: Floats) -> Classifier:
-        return Classifier(features=self.features, heights=self.basis @ weights)
+        return Classifier(features=self.features, hidden=self.hidden, weights=self.basis @ weights)
+
+    def inputs(self, codes: Codes) -> Floats:
+        return self.classifier(np.zeros(len(self.families))).terms_times(codes, self.basis)
 
 
-def make_design(schema: Schema, encoding: Encoding, synthetic: Codes) -> Design:
+def additive_design(schema: Schema, encoding: Encoding, synthetic: Codes) -> Design:
     masses = [encoding[c].mass for c in schema.predictors if isinstance(schema.specs[c], Category)]
     rarest = np.sort(np.concatenate([[0], *masses]))[-MOST_CATEGORIES:][0]
     curves = {c: _curves(schema.specs[c], encoding[c], rarest) for c in schema.predictors}
@@ -35,10 +39,10 @@ def make_design(schema: Schema, encoding: Encoding, synthetic: Codes) -> Design:
     terms = [np.hstack(families) for _, families in curves.values()]
     basis = block_diag(*terms)
     # A column's features add up to one, so a constant spread over all heights shifts every row alike.
-    basis -= features.times(synthetic, basis).mean(axis=0) / len(curves)
+    basis -= features.of(synthetic).mean(axis=0) @ basis / len(curves)
     sizes = [1, *(family.shape[1] for _, families in curves.values() for family in families)]
     basis = np.c_[np.full(len(basis), INTERCEPT / len(curves)), basis]
-    return Design(features, basis, np.repeat(np.arange(len(sizes)), sizes))
+    return Design(features, np.empty((len(basis), 0)), basis, np.repeat(np.arange(len(sizes)), sizes))
 
 
 def _curves(spec: Column, cells: Cells, rarest: float) -> tuple[Ints, list[Floats]]:

@@ -11,9 +11,11 @@ from ppcf_fed.models.encoding import Cells, Density, Encoding
 from ppcf_fed.models.tables import Axis, Table
 from ppcf_fed.schema import Category, Column, Number, Schema
 from server.census import Census, Measurement
+from server.smoothing import smooth
 
 PURPOSE = "column histograms"
 ROUND_SHARES = (0.4, 0.25, 0.35)
+PUBLIC_BINS = 16
 BINS = (6, 32)  # the fewest and the most
 SIGMAS_PER_BIN = 3.0
 NUMBER_IMPORTANCE = 2.0  # against a category's; the wide tables will count those again
@@ -24,7 +26,7 @@ def encode(census: Census, schema: Schema, share: float) -> tuple[Encoding, list
     specs = schema.specs
     numbers = [index for index, spec in enumerate(specs) if isinstance(spec, Number)]
     densities = [Density.even(spec.levels + spec.missing) for spec in specs]
-    latest: dict[int, Measurement] = {}
+    histograms: list[list[Measurement]] = [[] for _ in specs]
     for round_, part in enumerate(ROUND_SHARES if numbers else (1.0,)):
         columns = numbers if round_ else list(range(len(specs)))
         sigma = census.sigma(share * part, len(columns))
@@ -44,13 +46,33 @@ def encode(census: Census, schema: Schema, share: float) -> tuple[Encoding, list
             else:
                 mass = _first_mass(histogram, specs[column], cuts)
             densities[column] = densities[column].reweighted(cuts, mass)
-            latest[column] = histogram
-    histograms = [latest[column] for column in range(len(specs))]
-    encoding = tuple(
-        Cells(edges=np.r_[histogram.table[0].starts, density.edges[-1]], density=density)
-        for histogram, density in zip(histograms, densities, strict=True)
-    )
-    return encoding, histograms
+            histograms[column].append(histogram)
+    encoding, summaries = [], []
+    for spec, density, rounds in zip(specs, densities, histograms, strict=True):
+        last = rounds[-1]
+        cells = Cells(edges=np.r_[last.table[0].starts, density.edges[-1]], density=density)
+        if isinstance(spec, Number):
+            cells = cells.with_mass(smooth(spec, cells, rounds))
+            last = Measurement(last.table, cells.mass, sum(r.sigma**-2 for r in rounds) ** -0.5)
+        encoding.append(cells)
+        summaries.append(last)
+    return tuple(encoding), summaries
+
+
+def encode_publicly(census: Census, schema: Schema, share: float) -> tuple[Encoding, list[Measurement]]:
+    """Cells of equal width, which cost nothing. Any share of the budget goes to counting the outcomes."""
+    encoding = equal_width(schema, PUBLIC_BINS)
+    outcomes = (Axis.cut_at(schema.target_index, encoding[schema.target_index].edges[:-1]),)
+    return encoding, census.measure(PURPOSE, [outcomes], np.ones(1), share) if share else []
+
+
+def equal_width(schema: Schema, bins: int) -> Encoding:
+    encoding = []
+    for spec in schema.specs:
+        cuts = np.linspace(0, spec.levels, 1 + (spec.levels if isinstance(spec, Category) else bins))
+        edges = np.unique(np.r_[np.rint(cuts).astype(np.int64), spec.levels + spec.missing])
+        encoding.append(Cells(edges=edges, density=Density.even(edges[-1])))
+    return tuple(encoding)
 
 
 def _edges(spec: Column, density: Density, bins: int, *, first: bool) -> Ints:

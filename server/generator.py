@@ -1,6 +1,7 @@
 """Training the shared conditional generator against the discriminators."""
 
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 import torch
@@ -9,18 +10,17 @@ from torch import Tensor, nn
 
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.encoding import Cells, Encoding, offsets
-from ppcf_fed.models.generator import Generator, grouping
-from ppcf_fed.models.tables import shape
+from ppcf_fed.models.generator import Generator
 from ppcf_fed.schema import Column, Number, Schema
 from server.census import Measurement
+from server.plan import Plan
 from server.shapes import normal_scores
+from server.wide_loss import WideLoss
 
-COMPONENTS = 256
 LATENT = 16
 HIDDEN = 64
 LEARNING_RATE = 0.02
-ROUGHNESS = 0.15
-DEPENDENCE_PRICE = 30.0
+ROUGHNESS = 0.15  # how freely one cell of a number moves, against the smooth shapes
 
 
 @dataclass(frozen=True)
@@ -47,24 +47,25 @@ def _shapes(spec: Column, cells: Cells) -> Floats:
 class Network(nn.Module):
     """From a latent code and an outcome to a softmax over each column's cells."""
 
-    def __init__(self, schema: Schema, encoding: Encoding) -> None:
+    def __init__(self, schema: Schema, encoding: Encoding, plan: Plan) -> None:
         super().__init__()
-        outcomes = encoding[schema.target_index]
-        codes = max(16, COMPONENTS // outcomes.size)
-        condition = torch.eye(outcomes.size).repeat_interleave(codes, dim=0)
-        self.inputs = torch.hstack([torch.randn(codes, LATENT).repeat(outcomes.size, 1), 2 * condition])
+        frequencies = encoding[schema.target_index].mass if plan.recipe.conditional else np.ones(1)
+        codes = max(8, plan.components // len(frequencies))
+        condition = torch.eye(len(frequencies)).repeat_interleave(codes, dim=0)
+        self.inputs = torch.hstack([torch.randn(codes, LATENT).repeat(len(frequencies), 1), 2 * condition])
         self.shapes = _tensor(block_diag(*map(_shapes, schema.specs, encoding)))
         self.body = nn.Sequential(
             nn.Linear(self.inputs.shape[1], HIDDEN), nn.SiLU(), last := nn.Linear(HIDDEN, len(self.shapes))
         )
         last.weight.data *= 0.3
         self.base = nn.Parameter(_tensor(np.log(np.concatenate([cells.mass for cells in encoding]))))
-        self.frequencies = nn.Parameter(_tensor(np.log(outcomes.mass)))
+        self.frequencies = nn.Parameter(_tensor(np.log(frequencies)))
         self.codes = codes
         self.same_column = _tensor(block_diag(*(np.ones((cells.size, 1)) for cells in encoding)))
         self.allowed = torch.ones(len(condition), len(self.base))
-        start = int(offsets(encoding)[schema.target_index])
-        self.allowed[:, start : start + outcomes.size] = condition
+        if plan.recipe.conditional:
+            start = int(offsets(encoding)[schema.target_index])
+            self.allowed[:, start : start + len(frequencies)] = condition
 
     def forward(self) -> tuple[Tensor, Tensor]:
         """Each component's weight, and its cells' probabilities."""
@@ -73,51 +74,19 @@ class Network(nn.Module):
         return self.frequencies.softmax(0).repeat_interleave(self.codes) / self.codes, probabilities
 
 
-class WideLoss:
-    """Half the χ² of the generator's exact tables against the noisy ones, in one matrix product.
-
-    A cell is a product of groups, one from each axis. All but its last group make its *prefix*.
-    """
-
-    def __init__(self, encoding: Encoding, measurements: list[Measurement]) -> None:
-        starts = offsets(encoding)
-        axes = {id(axis): axis for m in measurements for axis in m.table}
-        ends = np.cumsum([1, *(axis.size for axis in axes.values())])  # group 0 holds everyone
-        first_group = dict(zip(axes, ends, strict=False))
-        groups = np.zeros((starts[-1], ends[-1]))
-        groups[: starts[1], 0] = 1
-        for key, axis in axes.items():
-            rows = slice(starts[axis.column], starts[axis.column + 1])
-            groups[rows, first_group[key] : first_group[key] + axis.size] = grouping(encoding, axis)
-        cells = []
-        for m in measurements:
-            sides = np.indices(shape(m.table)).reshape(len(m.table), -1).T
-            sides += [first_group[id(axis)] for axis in m.table]
-            cells.append(np.pad(sides, [(0, 0), (3 - len(m.table), 0)]))
-        # The same group can come from many axes; one copy of it keeps the product small.
-        distinct, same = np.unique(groups, axis=1, return_inverse=True)
-        triples = same[np.vstack(cells)]
-        prefixes, prefix = np.unique(triples[:, :2], axis=0, return_inverse=True)
-        self._groups = _tensor(distinct)
-        self._prefixes = torch.from_numpy(prefixes.T.copy())
-        self._cells = torch.from_numpy(prefix * distinct.shape[1] + triples[:, 2])
-        self._shares = _tensor(np.concatenate([m.shares for m in measurements]))
-        self._precision = _tensor(np.concatenate([np.full(len(m.shares), 1 / m.sigma) for m in measurements]))
-
-    def __call__(self, weights: Tensor, probabilities: Tensor) -> Tensor:
-        groups = self._groups.T @ probabilities.T
-        prefixes = groups.index_select(0, self._prefixes[0]) * groups.index_select(0, self._prefixes[1])
-        shares = (prefixes @ (groups * weights).T).view(-1).index_select(0, self._cells)
-        return ((shares - self._shares) * self._precision).square().sum() / 2
-
-
 class GeneratorTrainer:
-    def __init__(self, schema: Schema, encoding: Encoding, histograms: list[Measurement], seed: int) -> None:
+    def __init__(
+        self, schema: Schema, encoding: Encoding, histograms: list[Measurement], plan: Plan, seed: int
+    ) -> None:
         self.encoding = encoding
         self.measurements = list(histograms)
+        self._schema, self._plan, self._seeds = schema, plan, count(seed)
+        self.restart()
+
+    def restart(self) -> None:
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            self._network = Network(schema, encoding)
+            torch.manual_seed(next(self._seeds))
+            self._network = Network(self._schema, self.encoding, self._plan)
 
     @property
     def generator(self) -> Generator:
@@ -128,6 +97,13 @@ class GeneratorTrainer:
             weights=weights.double().numpy(),
             probabilities=probabilities.double().numpy(),
         )
+
+    def finished(self) -> Generator:
+        """The generator, with each column's density brought into line with its rows."""
+        generator = self.generator
+        masses = np.split(generator.weights @ generator.probabilities, offsets(self.encoding)[1:-1])
+        encoding = tuple(cells.with_mass(mass) for cells, mass in zip(self.encoding, masses, strict=True))
+        return Generator(encoding=encoding, weights=generator.weights, probabilities=generator.probabilities)
 
     def fit(self, steps: int, target: Target | None = None, pace: float = 1.0) -> None:
         wide = WideLoss(self.encoding, self.measurements)
@@ -143,7 +119,7 @@ class GeneratorTrainer:
                 # Dependence that no table asks for is noise: charge for what a component says of its columns.
                 overall = weights @ probabilities
                 information = weights @ (probabilities * logs).sum(1) - overall @ (overall + 1e-12).log()
-                loss = loss + DEPENDENCE_PRICE * information
+                loss = loss + self._plan.dependence_price * information
             else:
                 loss = loss - (counts * logs).sum()
             optimizer.zero_grad()

@@ -6,11 +6,12 @@ from ppcf_fed.release.model import Manifest, Model, Release
 from server.census import EVERYONE, Census
 from server.classifier import balanced_threshold, train_classifier
 from server.deep import train_deep
-from server.design import make_design
-from server.encoder import encode
+from server.design import additive_design
+from server.encoder import encode, encode_publicly
 from server.federation import Federation
 from server.generator import GeneratorTrainer
-from server.plan import ROW_COUNT, make_plan
+from server.interactions import with_interactions
+from server.plan import ROW_COUNT, make_plan, shortage
 from server.wide import train_wide
 
 CLASSIFIER_ROWS = 10_000
@@ -24,35 +25,38 @@ def train(federation: Federation) -> Release:
     federation.enrol()
 
     # 2. A noisy count of the patients settles how the rest of the budget is split.
-    census = Census(federation)
-    own_noise = max(federation.noise_multiplier(1.0), 1e-9)
+    census, noise = Census(federation), federation.sigma(1.0)
     census.measure("row count", [EVERYONE], np.ones(1), ROW_COUNT)
-    plan = make_plan(training.synthesizer.discriminators, census.rows / len(federation.members) / own_noise)
+    noisy_parties = 1 if training.trust == "local" else len(federation.members)  # `noise` counts the others
+    plan = make_plan(training.synthesizer, census.rows, noise, noisy_parties)
 
     # 3. Noisy histograms give each column its cells.
-    encoding, histograms = encode(census, schema, plan.encoding)
+    encoder = encode if plan.recipe.private_encoding else encode_publicly
+    trainer = GeneratorTrainer(schema, *encoder(census, schema, plan.encoding), plan, training.seed)
 
     # 4. The hospitals train discriminators, and the generator is trained against them.
-    trainer = GeneratorTrainer(schema, encoding, histograms, training.seed)
-    if plan.wide:
-        train_wide(census, trainer, schema, plan.wide, random)
+    interacting = plan.wide > 0 and train_wide(census, trainer, schema, plan, random)
     if plan.deep:
-        train_deep(federation, trainer, plan.deep, random)
-    generator = trainer.generator
+        train_deep(federation, trainer, plan, random)
+    generator = trainer.finished()
 
     # 5. The classifier starts from synthetic rows, and takes a few private steps on the real ones.
     synthetic = generator.sample(CLASSIFIER_ROWS, random)
-    design = make_design(schema, encoding, synthetic)
+    design, kind = additive_design(schema, generator.encoding, synthetic), training.classifier.kind
+    if kind == "mlp" or (kind == "auto" and interacting):
+        design = with_interactions(design, synthetic, schema.labels(synthetic), random, always=kind == "mlp")
     classifier = train_classifier(federation, design, synthetic, census, plan.classifier)
-    threshold = training.classifier.threshold
 
+    threshold, positive = training.classifier.threshold, float(classifier.risk(synthetic).mean())
     manifest = Manifest(
         table_schema=schema,
-        threshold=balanced_threshold(classifier, synthetic) if threshold == "balanced" else threshold,
+        threshold=balanced_threshold(positive) if threshold == "balanced" else threshold,
         epsilon=training.limit.epsilon,
         delta=training.limit.delta,
         private=training.limit.epsilon is not None and not federation.repeatable_noise,
         trust=training.trust,
         colluding=training.colluding,
+        warning=shortage(census.rows, noise, len(schema.columns), min(positive, 1 - positive)),
     )
-    return Release(manifest, Model(generator=generator, classifier=classifier))
+    model = Model(generator=generator, classifier=classifier, outcomes_from_classifier=plan.recipe.relabelled)
+    return Release(manifest, model)

@@ -170,7 +170,7 @@ def test_the_seed_does_not_fix_the_noise_but_the_noise_seed_does(table, recordin
     assert row_count(first) != row_count(second)
     assert first.release.manifest.private
     again = record(scenario_for(table, privacy={"noise_seed": 1}))
-    assert (again.release.model.classifier.heights == recording.release.model.classifier.heights).all()
+    assert (again.release.model.classifier.weights == recording.release.model.classifier.weights).all()
     assert not again.release.manifest.private
 
 

@@ -13,13 +13,13 @@ from benchmarks.datasets import DELTA, SCORED_ROWS, Dataset
 from clients.app import app
 from ppcf_fed.federation.grid import DirectGrid, Nodes
 from ppcf_fed.frozen import Floats
-from ppcf_fed.models.encoding import Cells, Density, Encoding
+from ppcf_fed.models.encoding import Cells, Encoding
 from ppcf_fed.privacy import accounting
 from ppcf_fed.scenario import load_scenario
 from ppcf_fed.schema import Category, Codes, Number
 from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts
 from server.census import EVERYONE, Census
-from server.encoder import encode
+from server.encoder import encode, equal_width
 from server.federation import Federation
 from server.wide import merge_cells
 
@@ -35,7 +35,7 @@ def synthesize(
 ) -> tuple[Codes | None, float]:
     """The peer's rows, or None if it ran out of time, and the CPU seconds that it took."""
     tool, _, private = method.partition("+")
-    encoding = _equal_width(dataset)
+    encoding = equal_width(dataset.schema, EQUAL_BINS)
     if private:
         encoding, epsilon = _private_encoding(dataset, epsilon, seed)
     specs, random = dataset.schema.specs, np.random.default_rng(seed)
@@ -64,15 +64,6 @@ def synthesize(
         if index in flags:
             codes[values[:, flags[index]] == 1, index] = spec.levels
     return codes, seconds
-
-
-def _equal_width(dataset: Dataset) -> Encoding:
-    encoding = []
-    for spec in dataset.schema.specs:
-        bins, size = spec.levels if isinstance(spec, Category) else EQUAL_BINS, spec.levels + spec.missing
-        edges = np.unique(np.r_[np.rint(np.linspace(0, spec.levels, bins + 1)).astype(int), size])
-        encoding.append(Cells(edges=edges, density=Density.even(size)))
-    return tuple(encoding)
 
 
 def _private_encoding(dataset: Dataset, epsilon: float, seed: int) -> tuple[Encoding, float]:

@@ -5,6 +5,7 @@ an error. Each task states its own charge.
 """
 
 import math
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from ppcf_fed.frozen import Bytes, Floats, Frozen, Ints
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.generator import Generator
-from ppcf_fed.models.tables import Axis, Table, shape
+from ppcf_fed.models.tables import Axis, Table, denominator, row_length, shape
 from ppcf_fed.privacy.ledger import Charge
 from ppcf_fed.privacy.noise import GRID, MAX_SIGMA
 from ppcf_fed.privacy.secure_sum import KEY_BYTES
@@ -40,8 +41,8 @@ Noise = Annotated[float, Field(ge=0)]
 Purpose = Annotated[str, Field(pattern=r"^[a-z ]{1,60}$")]
 
 
-def _require_projection(features: Features, projection: Floats) -> None:
-    if projection.ndim != 2 or len(projection) != features.size or not 0 < projection.shape[1] <= MAX_WIDTH:
+def _require_projection(terms: int, projection: Floats) -> None:
+    if projection.ndim != 2 or len(projection) != terms or not 0 < projection.shape[1] <= MAX_WIDTH:
         raise ValueError("the projection does not fit the features")
 
 
@@ -65,6 +66,8 @@ class Counts(Frozen):
         sizes = shape(tuple(self.axes))
         if sum(math.prod(sizes[side] for side in sides) for sides in self.sides) > MAX_CELLS:
             raise ValueError("the tables are too large")
+        if self.sensitivity > 64 * GRID:
+            raise ValueError("the counts would not fit in a sum")
         return self
 
     @classmethod
@@ -72,11 +75,12 @@ class Counts(Frozen):
         """Each table gets a part of the charge in proportion to its `importance`."""
         axes = {id(axis): axis for table in tables for axis in table}
         index = {key: position for position, key in enumerate(axes)}
-        weights = np.maximum(1, GRID * np.sqrt(importance / importance.sum())).astype(int)
+        lengths = np.maximum([denominator(table) * row_length(table) for table in tables], 1)
+        weights = np.maximum(1, GRID * np.sqrt(importance / importance.sum()) / lengths).astype(int)
         sides = [tuple(index[id(axis)] for axis in table) for table in tables]
         return cls(axes=list(axes.values()), sides=sides, weights=weights.tolist())
 
-    @property
+    @cached_property
     def tables(self) -> list[Table]:
         return [tuple(self.axes[side] for side in sides) for sides in self.sides]
 
@@ -84,9 +88,10 @@ class Counts(Frozen):
     def columns(self) -> set[int]:
         return {axis.column for axis in self.axes}
 
-    @property
+    @cached_property
     def sensitivity(self) -> float:
-        return math.sqrt(sum(weight**2 for weight in self.weights))
+        parts = zip(self.weights, self.tables, strict=True)
+        return math.hypot(1, *(weight * denominator(table) * row_length(table) for weight, table in parts))
 
 
 class Gradient(Frozen):
@@ -99,9 +104,12 @@ class Gradient(Frozen):
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        _require_projection(self.classifier.features, self.projection)
-        if _modest(self.classifier.heights).shape != (len(self.projection),):
-            raise ValueError("the heights do not fit the features")
+        hidden, weights = _modest(self.classifier.hidden), _modest(self.classifier.weights)
+        if hidden.ndim != 2 or len(hidden) != self.classifier.features.size or hidden.shape[1] > MAX_HIDDEN:
+            raise ValueError("the hidden layer does not fit the features")
+        if weights.shape != (sum(hidden.shape),):
+            raise ValueError("the weights do not fit the model")
+        _require_projection(len(weights), self.projection)
         return self
 
     @property
@@ -160,17 +168,19 @@ class TrainCritic(Frozen):
     steps: Annotated[int, Field(ge=1, le=100_000)]
     clip: Positive
     learning_rate: Positive
+    momentum: Annotated[float, Field(ge=0, le=0.99)]
     noisy_rows: Annotated[float, Field(ge=1, le=1e9)]  # stands in for the exact count, which is private
     generator: Generator
     features: Features
     projection: Weights
     hidden: Annotated[int, Field(ge=1, le=MAX_HIDDEN)]
+    wasserstein_limit: Positive | None = None  # with one, a Wasserstein critic whose weights are cut to it
     weights: Weights
     seed: Annotated[int, Field(ge=0)]  # for the generator's rows alone
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        _require_projection(self.features, self.projection)
+        _require_projection(self.features.size, self.projection)
         if self.weights.shape != ((self.projection.shape[1] + 2) * self.hidden + 1,):
             raise ValueError("the weights do not fit the network")
         _require_room(self.charge)

@@ -30,17 +30,18 @@ class Density(Frozen):
     def _cumulative(self) -> Floats:
         return np.r_[0, np.cumsum(self.mass)]
 
-    def _stretch(self, codes: Ints) -> Floats:
+    def stretch(self, codes: Ints) -> Floats:
+        """Positions on a line where each code is as wide as its last digit's weight."""
         return codes // 10 * self._digit_sums[-1] + self._digit_sums[codes % 10]
 
     def below(self, codes: Ints) -> Floats:
-        return np.interp(self._stretch(codes), self._stretch(self.edges), self._cumulative)
+        return np.interp(self.stretch(codes), self.stretch(self.edges), self._cumulative)
 
     def between(self, edges: Ints) -> Floats:
         return np.diff(self.below(edges))
 
     def quantile(self, shares: Floats) -> Ints:
-        stretched = np.interp(shares, self._cumulative, self._stretch(self.edges))
+        stretched = np.interp(shares, self._cumulative, self.stretch(self.edges))
         tens, rest = np.divmod(stretched, self._digit_sums[-1])
         codes = tens.astype(np.int64) * 10 + np.searchsorted(self._digit_sums, rest, side="right") - 1
         return np.asarray(np.clip(codes, 0, self.edges[-1] - 1))
@@ -67,6 +68,9 @@ class Cells(Frozen):
     @cached_property
     def mass(self) -> Floats:
         return np.maximum(self.density.between(self.edges), 1e-12)
+
+    def with_mass(self, mass: Floats) -> "Cells":
+        return Cells(edges=self.edges, density=self.density.reweighted(self.edges, np.maximum(mass, 1e-9)))
 
     def encode(self, codes: Ints) -> Ints:
         return np.searchsorted(self.edges[:-1], codes, side="right") - 1

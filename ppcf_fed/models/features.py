@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import model_validator
 from scipy.sparse import csr_array
 
-from ppcf_fed.frozen import Floats, Frozen, Ints
+from ppcf_fed.frozen import Frozen, Ints
 from ppcf_fed.schema import Codes
 
 
@@ -26,8 +26,8 @@ class Features(Frozen):
     def size(self) -> int:
         return sum(map(len, self.knots.values()))
 
-    def times(self, codes: Codes, matrix: Floats) -> Floats:
-        """The features times `matrix`. To the last bit, a row's result is the same in any batch."""
+    def of(self, codes: Codes) -> csr_array:
+        """A sparse matrix, whose product gives a row the same result in any batch, to the last bit."""
         places = np.empty((2 * len(self.knots), len(codes)), np.int32)
         shares = np.empty(places.shape)
         offset = 0
@@ -40,5 +40,4 @@ class Features(Frozen):
             shares[2 * index] = 1 - shares[2 * index + 1]
             offset += len(knots)
         starts = np.arange(len(codes) + 1) * len(places)
-        features = csr_array((shares.T.ravel(), places.T.ravel(), starts), shape=(len(codes), offset))
-        return np.asarray(features @ matrix)
+        return csr_array((shares.T.ravel(), places.T.ravel(), starts), shape=(len(codes), offset))

@@ -84,4 +84,5 @@ class Generator(Frozen):
 
 def grouping(encoding: Encoding, axis: Axis) -> Floats:
     """The matrix that adds a column's cells up into the groups of an axis that is cut between cells."""
-    return np.equal.outer(axis.place(encoding[axis.column].edges[:-1]), np.arange(axis.size)).astype(float)
+    groups = np.equal.outer(axis.place(encoding[axis.column].edges[:-1]), np.arange(axis.size)).astype(float)
+    return groups - axis.centred / axis.size

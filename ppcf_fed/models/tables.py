@@ -1,6 +1,7 @@
 """Small tables of counts over a few columns."""
 
 import math
+from functools import cached_property
 from typing import Annotated, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ class Axis(Frozen):
     starts: Ints
     groups: Ints
     by_last_digit: bool = False  # each group is split in ten
+    centred: bool = False  # each count has the mean along this axis taken off
 
     @model_validator(mode="after")
     def _places_every_code(self) -> Self:
@@ -30,7 +32,7 @@ class Axis(Frozen):
     def cut_at(cls, column: int, starts: Ints, *, by_last_digit: bool = False) -> Self:
         return cls(column=column, starts=starts, groups=np.arange(len(starts)), by_last_digit=by_last_digit)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return (int(self.groups.max()) + 1) * (10 if self.by_last_digit else 1)
 
@@ -46,12 +48,26 @@ def shape(table: Table) -> tuple[int, ...]:
     return tuple(axis.size for axis in table)
 
 
+def row_length(table: Table) -> float:
+    """The L2 norm of one row's part in the table. Centring shortens it, so the same budget buys less noise."""
+    return math.sqrt(math.prod(1 - 1 / axis.size for axis in table if axis.centred))
+
+
+def denominator(table: Table) -> int:
+    """What `count` multiplies a centred table by, to keep it whole."""
+    return math.prod(axis.size for axis in table if axis.centred)
+
+
 def count(tables: list[Table], codes: Codes) -> list[Ints]:
-    """Each table's cells, flattened. A row falls in exactly one cell of each."""
+    """Each table's cells, flattened. Before any centring, a row falls in exactly one cell of each."""
     axes = {id(axis): axis for table in tables for axis in table}
     places = {key: (axis.place(codes[:, axis.column]), axis.size) for key, axis in axes.items()}
     counts = []
     for table in tables:
         sides, sizes = zip(*(places[id(axis)] for axis in table), strict=True)
-        counts.append(np.bincount(np.ravel_multi_index(sides, sizes), minlength=math.prod(sizes)))
+        cells = np.bincount(np.ravel_multi_index(sides, sizes), minlength=math.prod(sizes)).reshape(sizes)
+        for side, axis in enumerate(table):
+            if axis.centred:
+                cells = cells * sizes[side] - cells.sum(axis=side, keepdims=True)
+        counts.append(cells.ravel())
     return counts

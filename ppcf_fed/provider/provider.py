@@ -14,8 +14,9 @@ from ppcf_fed.explain.explainer import Explanation, explain
 from ppcf_fed.explain.task import Task
 from ppcf_fed.inputs.cells import parse_cells
 from ppcf_fed.inputs.tables import read_csv, read_frame
-from ppcf_fed.release.frames import sample_batches, to_frame, write_csv
+from ppcf_fed.release.frames import to_frame, write_csv
 from ppcf_fed.release.model import Release, open_release
+from ppcf_fed.release.sampling import sample_batches
 from ppcf_fed.schema import Category, Codes, Rows
 
 MAX_SAMPLE = 100_000_000

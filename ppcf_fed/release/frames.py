@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from ppcf_fed import progress
 from ppcf_fed.frozen import Ints
-from ppcf_fed.release.model import Release
+from ppcf_fed.release.sampling import ROWS_AT_ONCE
 from ppcf_fed.schema import Category, Codes, Column, Schema
 
-ROWS_AT_ONCE = 50_000
 # What a spreadsheet would run. A signed number, and signs alone as in a test result of "++", are harmless.
 _FORMULA = re.compile(r"[=@]|[+-](?![\d.,+\- ]*$)")
 
@@ -28,12 +27,6 @@ def to_frame(schema: Schema, codes: Codes) -> pd.DataFrame:
             whole = spec.places == 0 and not spec.missing
             columns[name] = spec.values(column).astype(int if whole else float)
     return pd.DataFrame(columns)
-
-
-def sample_batches(release: Release, count: int, seed: int | None, given: dict[int, int]) -> Iterator[Codes]:
-    generator, random = release.model.generator.given(given), np.random.default_rng(seed)
-    for start in range(0, max(count, 1), ROWS_AT_ONCE):
-        yield generator.sample(min(ROWS_AT_ONCE, count - start), random)
 
 
 def write_csv(file: TextIO, schema: Schema, batches: Iterator[Codes], count: int) -> None:

@@ -27,12 +27,14 @@ class Manifest(Frozen):
     trust: Trust
     colluding: int
     threshold: Annotated[float, Field(gt=0, lt=1)]
+    warning: str | None = None
     table_schema: Schema = Field(alias="schema")
 
 
 class Model(Frozen):
     generator: Generator
     classifier: Classifier
+    outcomes_from_classifier: bool
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ def summary(manifest: Manifest, spending: Spending) -> str:
     spent = [f"{share:7.1%}  {purpose}" for purpose, share in spending.shares().items()]
     sections = {
         "The promise": fill(promise(manifest)),
+        **({"Warning": fill(manifest.warning)} if manifest.warning else {}),
         "What is here": fill(
             f"A model that flags {schema.target} = {schema.positive} from a risk of "
             f"{manifest.threshold:.2%}, "

@@ -4,8 +4,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ppcf_fed.frozen import pack
-from ppcf_fed.release.frames import sample_batches, write_csv
+from ppcf_fed.release.frames import write_csv
 from ppcf_fed.release.model import LAYOUT, MANIFEST, WEIGHTS, Release
+from ppcf_fed.release.sampling import sample_batches
 from ppcf_fed.release.spending import LEDGER, Spending
 from ppcf_fed.release.summary import summary
 

@@ -122,12 +122,24 @@ class Privacy(Section):
 
 
 class Synthesizer(Section):
-    kind: Literal["dp-ctgan"] = "dp-ctgan"
+    kind: Literal["dp-ctgan", "dp-gan", "dp-wgan", "dp-cgan"] = "dp-ctgan"
     discriminators: Literal["both", "wide", "deep"] = "both"
     rows: Annotated[int, Field(ge=1, le=MAX_SYNTHETIC_ROWS)] = 20_000
 
+    @model_validator(mode="after")
+    def _baselines_are_deep(self) -> Self:
+        if self.kind != "dp-ctgan" and self.discriminators == "wide":
+            raise ValueError(f"{self.kind} has only deep discriminators. Remove `discriminators: wide`")
+        return self
+
+    @property
+    def parts(self) -> str:
+        """The discriminators that are really trained."""
+        return self.discriminators if self.kind == "dp-ctgan" else "deep"
+
 
 class ClassifierOptions(Section):
+    kind: Literal["auto", "logistic", "mlp"] = "auto"
     threshold: Literal["balanced"] | float = "balanced"
 
     @field_validator("threshold", mode="wrap")
@@ -188,7 +200,7 @@ class Scenario(Section):
             epsilon=None if self.privacy.trust == "none" else self.privacy.epsilon,
             delta=self.privacy.delta,
             # Only the long training of `deep` samples its batches, for which Rényi DP gives credit.
-            accounting="renyi" if self.synthesizer.discriminators == "deep" else "gaussian",
+            accounting="renyi" if self.synthesizer.parts == "deep" else "gaussian",
         )
 
     def training(self, hospitals: int) -> Training:

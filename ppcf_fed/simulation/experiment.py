@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ppcf_fed.explain.task import Task
-from ppcf_fed.release.frames import sample_batches
 from ppcf_fed.release.model import open_release
+from ppcf_fed.release.sampling import sample_batches
 from ppcf_fed.report.run import write_run_report
 from ppcf_fed.scenario.model import Privacy, Scenario, Synthesizer
 from ppcf_fed.schema import Codes

@@ -36,6 +36,7 @@ class Run(Provider):
         )
         lines = [
             fill(promise(self.manifest), 100),
+            *([fill(f"WARNING: {self.manifest.warning}", 100)] if self.manifest.warning else []),
             f"Classifier AUC       {auc}",
             f"Two-column distance  {self.metrics['synthetic']['tvd2']:.3f} (0 is identical to the real rows)",
             f"Release              {self.folder / 'release'}",

@@ -38,8 +38,11 @@ def provider(curves, threshold=0.5, wanted=None, **rules):
     encoding = tuple(Cells(edges=np.arange(len(c) + 1), density=Density.even(len(c))) for c in codes)
     chances = np.concatenate([cells.mass for cells in encoding])[None]
     model = Model(
+        outcomes_from_classifier=True,
         generator=Generator(encoding=encoding, weights=np.ones(1), probabilities=chances),
-        classifier=Classifier(features=features, heights=np.concatenate(heights)),
+        classifier=Classifier(
+            features=features, hidden=np.empty((features.size, 0)), weights=np.concatenate(heights)
+        ),
     )
     manifest = Manifest(
         private=True, epsilon=1, delta=1e-6, trust="secure", colluding=1, threshold=threshold, schema=schema
