@@ -11,11 +11,11 @@ from ppcf_fed.schema import Category, Codes
 from ppcf_fed.simulation.scores import table_distance
 
 
-def score(dataset: Dataset, synthetic: Codes) -> dict[str, float]:
+def score(dataset: Dataset, synthetic: Codes, learn_from: Codes | None = None) -> dict[str, float]:
     return {
         "tvd2": table_distance(dataset.schema, dataset.train, synthetic, 2),
         "tvd3": table_distance(dataset.schema, dataset.train, synthetic, 3),
-        "synthetic_auc": usefulness(dataset, synthetic),
+        "synthetic_auc": usefulness(dataset, synthetic if learn_from is None else learn_from),
     }
 
 

@@ -25,7 +25,7 @@ INPUT_STEPS, WEIGHT_STEPS, LARGEST_WEIGHT = 2.0**11, 2.0**20, 4.0
 
 
 class _WassersteinLoss:
-    """By row, as Opacus asks. Cutting the weights bounds no gradient, so these are clipped like any others."""
+    """By row, as Opacus asks. Cutting the weights bounds no gradient, so these are clipped as usual."""
 
     def __call__(self, scores: torch.Tensor, real: torch.Tensor) -> torch.Tensor:
         return (0.5 - real) * scores

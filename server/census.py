@@ -11,6 +11,7 @@ from ppcf_fed.models.tables import Axis, Table, denominator, shape
 from server.federation import Federation
 
 EVERYONE: Table = (Axis.cut_at(0, np.zeros(1, np.int64)),)
+RECOUNT_SHARE = 0.015
 LEAST_SIGMA = 2.0  # patients; even exact counts are not fitted more closely than this
 
 
@@ -22,7 +23,7 @@ class Measurement:
 
 
 class Census:
-    """Every table also counts the patients, so `rows` gets more exact with each one."""
+    """A table that is not centred also counts the patients, so `rows` gets more exact with each one."""
 
     def __init__(self, federation: Federation) -> None:
         self._federation = federation
@@ -39,6 +40,9 @@ class Census:
         """The noise to expect in each cell's share if `tables` tables split a share of the budget."""
         return math.hypot(self._federation.sigma(share) * math.sqrt(tables), LEAST_SIGMA) / self.rows
 
+    def count(self, share: float) -> None:
+        self.measure("row count", [EVERYONE], np.ones(1), share)
+
     def measure(
         self, purpose: str, tables: list[Table], importance: Floats, share: float
     ) -> list[Measurement]:
@@ -54,6 +58,9 @@ class Census:
             if denominator(table) == 1:
                 self._weighted_totals += cells.mean() / sigma**2
                 self._weights += 1 / (len(cells) * sigma**2)
+        if not self._weights:  # a hospital was just lost, and centred tables do not tell how many are left
+            self._federation.add_share(RECOUNT_SHARE)
+            self.count(RECOUNT_SHARE)
         self._sigma = self._weights**-0.5
         return [
             Measurement(table, cells / self.rows, sigma / self.rows)

@@ -59,6 +59,10 @@ class Federation:
             raise TrainingError("Two hospitals have the same name. Rename one.")
         self.repeatable_noise = any(member.repeatable_noise for member in self.members.values())
 
+    def add_share(self, share: float) -> None:
+        """Make room for a question that the plan did not foresee. The rounds to come pay for it."""
+        self._shares_to_come += share
+
     def noise_multiplier(self, share: float, sample_rate: float = 1.0, steps: int = 1) -> float:
         """The noise that a share of the plan buys. What a lost round wasted, all later ones make up for."""
         cost = self._unspent * min(1, share / self._shares_to_come)

@@ -1,6 +1,6 @@
 """Training the shared conditional generator against the discriminators."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -105,8 +105,14 @@ class GeneratorTrainer:
         encoding = tuple(cells.with_mass(mass) for cells, mass in zip(self.encoding, masses, strict=True))
         return Generator(encoding=encoding, weights=generator.weights, probabilities=generator.probabilities)
 
-    def fit(self, steps: int, target: Target | None = None, pace: float = 1.0) -> None:
-        wide = WideLoss(self.encoding, self.measurements)
+    def fit(
+        self, steps: int, target: Target | None = None, pace: float = 1.0, *, simple_first: bool = False
+    ) -> None:
+        """`simple_first` ignores the noise, and holds to a table more firmly the fewer sides it has."""
+        tables = [
+            replace(m, sigma=1e-4 * 2 ** len(m.table)) if simple_first else m for m in self.measurements
+        ]
+        wide = WideLoss(self.encoding, tables)
         counts = None if target is None else _tensor(target.counts * target.firmness)
         optimizer = torch.optim.Adam(self._network.parameters(), betas=(0.9, 0.98), fused=True)
         for step in range(steps):

@@ -43,7 +43,7 @@ def with_interactions(
 def _train(
     inputs: Floats, offsets: Floats, labels: NDArray[np.bool_], fitted: int, random: np.random.Generator
 ) -> tuple[Floats, Floats, float]:
-    """Both layers' weights, and the share of the log loss that they save on the rows after the first `fitted`."""
+    """Both layers' weights, and the share of the log loss that they save on rows past `fitted`."""
     x, offset, y = (torch.tensor(values, dtype=torch.float32) for values in (inputs, offsets, labels))
     first, last = (
         torch.tensor(random.normal(0, 0.15, shape), dtype=torch.float32, requires_grad=True)

@@ -20,7 +20,7 @@ LEAST_PER_COLUMN, LEAST_FOR_OUTCOME = 5.0, 10.0
 
 @dataclass(frozen=True)
 class Recipe:
-    """What sets the synthesizers apart. The thesis's baselines are each this project's with parts left out."""
+    """What sets the synthesizers apart. Each baseline is `dp-ctgan` with parts left out."""
 
     private_encoding: bool = False
     conditional: bool = False

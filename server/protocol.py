@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppcf_fed.release.model import Manifest, Model, Release
-from server.census import EVERYONE, Census
+from server.census import Census
 from server.classifier import balanced_threshold, train_classifier
 from server.deep import train_deep
 from server.design import additive_design
@@ -26,7 +26,7 @@ def train(federation: Federation) -> Release:
 
     # 2. A noisy count of the patients settles how the rest of the budget is split.
     census, noise = Census(federation), federation.sigma(1.0)
-    census.measure("row count", [EVERYONE], np.ones(1), ROW_COUNT)
+    census.count(ROW_COUNT)
     noisy_parties = 1 if training.trust == "local" else len(federation.members)  # `noise` counts the others
     plan = make_plan(training.synthesizer, census.rows, noise, noisy_parties)
 

@@ -26,7 +26,7 @@ WITH_OUTCOME, TRIPLE, ALL_SINGLES = 2.0, 0.1, 0.4
 MOST_PAIRS = 2_000
 GROUPS = (16, 12, 8, 6, 5, 4, 3, 2)  # into which a column may be cut
 SINGLE_GROUPS = 6
-MOST_TABLE_CELLS = 1_500
+MOST_TABLE_CELLS, MOST_CELLS = 1_500, 80_000  # in one table, and in one round
 # A table is cut so that its mean cell holds this many times the noise.
 SURVEY_SIGMAS, CLOSE_SIGMAS = 5.0, 2.5
 RESTARTS, TRAPPED = 2, 0.025  # at most so many, while a cell is off by this share of all rows, beyond noise
@@ -50,10 +50,12 @@ def train_wide(
         """For each set of columns, the finest table that its part of the budget can fill."""
         cells = np.sqrt(importance / importance.sum()) / (sigmas * census.sigma(share))
         tables = []
-        for columns, most in zip(sets, np.minimum(cells, MOST_TABLE_CELLS), strict=False):
+        for columns, most in zip(
+            sets, np.minimum(cells, min(MOST_TABLE_CELLS, MOST_CELLS / len(sets))), strict=False
+        ):
             choices = (tuple(axis(column, groups) for column in columns) for groups in GROUPS)
             fitting = (table for table in choices if math.prod(shape(table)) <= most)
-            tables.append(next(fitting, None) or tuple(axis(column, GROUPS[-1]) for column in columns))
+            tables.append(next(fitting, tuple(axis(column, GROUPS[-1]) for column in columns)))
         return tables
 
     # First a coarse look at each pair of columns, at how each pair bears on the outcome, and at each column.
@@ -86,14 +88,15 @@ def train_wide(
     trainer.measurements += census.measure(PURPOSE, close, importance, share)
     # Without deep discriminators, the steps that they would have guided are taken here.
     trainer.fit(plan.steps * 2 // 3 + (0 if plan.deep else plan.steps // 6))
-    # An outcome such as `a xor b` can trap all components in one of its modes. A slower, fresh start escapes.
+    # An outcome such as `a xor b` can trap all components in one of its modes. A fresh start escapes.
     for _ in range(RESTARTS):
         generator = trainer.generator
         gaps = (np.abs(m.shares - generator.table(m.table)).max() - 5 * m.sigma for m in trainer.measurements)
         if max(gaps) < TRAPPED:
             break
         trainer.restart()
-        trainer.fit(2 * plan.steps, pace=0.3)
+        trainer.fit(plan.steps, pace=0.5, simple_first=True)
+        trainer.fit(plan.steps // 2, pace=0.3)
     return bool(min(chances, default=1) * len(of_triples) < FALSE_ALARM) if of_triples else False
 
 

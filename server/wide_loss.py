@@ -1,4 +1,4 @@
-"""The generator's loss against the wide discriminator: half the χ² of its exact tables from the noisy ones."""
+"""The generator's loss against the wide discriminator: half the χ² of its tables from the noisy ones."""
 
 import numpy as np
 import torch

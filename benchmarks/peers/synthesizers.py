@@ -18,7 +18,7 @@ from ppcf_fed.privacy import accounting
 from ppcf_fed.scenario import load_scenario
 from ppcf_fed.schema import Category, Codes, Number
 from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts
-from server.census import EVERYONE, Census
+from server.census import Census
 from server.encoder import encode, equal_width
 from server.federation import Federation
 from server.wide import merge_cells
@@ -74,7 +74,7 @@ def _private_encoding(dataset: Dataset, epsilon: float, seed: int) -> tuple[Enco
     federation = Federation(grid, RUN_ID, scenario.training(1), lambda _: None)
     federation.enrol()
     census = Census(federation)
-    census.measure("row count", [EVERYONE], np.ones(1), 0.005)
+    census.count(0.005)
     fine, _ = encode(census, dataset.schema, ENCODING_SHARE)
     encoding = []
     for spec, cells in zip(dataset.schema.specs, fine, strict=True):

@@ -49,7 +49,7 @@ def shape(table: Table) -> tuple[int, ...]:
 
 
 def row_length(table: Table) -> float:
-    """The L2 norm of one row's part in the table. Centring shortens it, so the same budget buys less noise."""
+    """The L2 norm of one row's part in the table. Centring shortens it, and so cuts the noise."""
     return math.sqrt(math.prod(1 - 1 / axis.size for axis in table if axis.centred))
 
 

@@ -32,7 +32,7 @@ def sample_batches(release: Release, count: int, seed: int | None, given: dict[i
 
 
 def _set_outcomes(release: Release, rows: Codes, random: np.random.Generator) -> None:
-    """The classifier knows more of the outcome than the generator: it has seen the real rows' gradients too."""
+    """The classifier knows more of the outcome than the generator: it has also seen real gradients."""
     schema = release.manifest.table_schema
     risks = release.model.classifier.risk(rows)
     # One draw shared along the rows in order of risk: each keeps its own chance, with less sampling noise.

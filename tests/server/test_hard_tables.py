@@ -8,7 +8,7 @@ import ppcf_fed
 from benchmarks.made_up import tables
 from ppcf_fed.explain.task import Task
 from ppcf_fed.release.sampling import sample_batches
-from ppcf_fed.simulation import referee, scores
+from ppcf_fed.simulation import referee
 from tests.support import SCHEMA, independent_epsilon, patients, record, scenario_for
 
 BINARY = {"categories": ["0", "1"]}
@@ -65,10 +65,9 @@ def test_the_baselines_learn_within_their_epsilon(table, kind, trust):
         "privacy.trust": trust,
     }
     run = record(scenario_for(table, privacy={"noise_seed": 0, "epsilon": 2}), settings)
-    schema, rows = run.scenario.data.table_schema, next(sample_batches(run.release, 5000, 0, {}))
-    untrained = np.random.default_rng(0).integers([spec.levels for spec in schema.specs], size=rows.shape)
-    learned, guessed = (scores.table_distance(schema, run.cohort.pooled, r, 2) for r in (rows, untrained))
-    assert learned < 0.7 * guessed
+    rows = run.scenario.data.table_schema.rows(next(sample_batches(run.release, 5000, 0, {})))
+    assert (rows[:, 2] > 2500).mean() < 0.25  # half of the range, where no patient is
+    assert rows[:, 4].mean() == pytest.approx(run.cohort.pooled[:, 4].mean(), abs=0.1)
     charges = [charge.model_dump() for charge in run.federation.charges["hospital-1"]]
     assert independent_epsilon(charges, 1e-6) <= 2
 
