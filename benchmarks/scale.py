@@ -41,9 +41,14 @@ def hospitals(scratch: Path) -> None:
         options = [*_made_up(scratch, 1_000 * count), f"--set=hospitals.count={count}", "--set=runtime=local"]
         seconds, memory = ppcf("run", "large", "--out", scratch / "out", *options)
         metrics = json.loads((scratch / "out/metrics.json").read_text())
+        rows, training, auc = (
+            metrics["rows"]["train"],
+            metrics["seconds"]["train"],
+            metrics["classifier"]["auc"],
+        )
         print(
-            f"{count} hospitals, {metrics['rows']['train']:,} rows: {metrics['seconds']['train']:.0f} s of training, "
-            f"{seconds:.0f} s in all, {memory:.2f} GB, {metrics['federation']}, AUC {metrics['classifier']['auc']:.3f}"
+            f"{count} hospitals, {rows:,} rows: {training:.0f} s of training, "
+            f"{seconds:.0f} s in all, {memory:.2f} GB, {metrics['federation']}, AUC {auc:.3f}"
         )
 
 
@@ -64,9 +69,8 @@ def interfaces(scratch: Path) -> None:
             command = ppcf(name, release, *(["-n", len(frame)] if name == "sample" else [patients]))[0]
             start = time.perf_counter()
             getattr(provider, name)(len(frame) if name == "sample" else frame)
-            print(
-                f"{name}, {len(frame):,} rows: command {command:.2f} s, Python {time.perf_counter() - start:.3f} s"
-            )
+            python = time.perf_counter() - start
+            print(f"{name}, {len(frame):,} rows: command {command:.2f} s, Python {python:.3f} s")
 
 
 if __name__ == "__main__":
