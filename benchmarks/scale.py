@@ -48,7 +48,8 @@ def hospitals(scratch: Path) -> None:
         )
         print(
             f"{count} hospitals, {rows:,} rows: {training:.0f} s of training, "
-            f"{seconds:.0f} s in all, {memory:.2f} GB, {metrics['federation']}, AUC {auc:.3f}"
+            f"{seconds:.0f} s in all, {memory:.2f} GB, {metrics['federation']}, AUC {auc:.3f}, "
+            f"against {metrics['without_noise']['auc']:.3f} without noise"
         )
 
 

@@ -27,10 +27,10 @@ class Measure:
     style: str = ".3f"
 
 
-AUC = Measure("AUC", "Classifier's AUC on test patients (higher is better)", ("classifier", "auc"))
+AUC = Measure("AUC", "Test AUC (higher is better)", ("classifier", "auc"))
 DISTANCE = Measure(
     "the synthetic rows' error",
-    "Two-column distance from real rows (lower is better)",
+    "Two-column distance (lower is better)",
     ("synthetic", "tvd2"),
     ".1%",
 )
@@ -39,13 +39,11 @@ MEASURES = [
     DISTANCE,
     Measure(
         "the share of sound answers",
-        "Answers that also help under the non-private model",
+        "Sound answers (higher is better)",
         ("explanations", "helps_without_noise"),
         ".0%",
     ),
-    Measure(
-        "the share answered", "Patients who get at least one answer", ("explanations", "coverage"), ".0%"
-    ),
+    Measure("the share answered", "Patients with an answer", ("explanations", "coverage"), ".0%"),
 ]
 
 
@@ -91,10 +89,10 @@ class Panel:
             if errors:
                 worst, best = max(errors, key=errors.__getitem__), min(errors, key=errors.__getitem__)
                 title = (
-                    f"At {self.at(self.focus)}, synthetic rows are off by {errors[worst]:.1%} for {column} "
-                    f"{worst}, and by {errors[best]:.1%} for {best}"
+                    f"At {self.at(self.focus)}, synthetic rows are off by {errors[worst]:.1%} where {column} is "
+                    f"{worst}, and by {errors[best]:.1%} where it is {best}"
                 )
-                measure = Measure("", "One-column distance in the group (lower is better)", (), ".1%")
+                measure = Measure("", "One-column distance (lower is better)", (), ".1%")
                 sections.append({"column": column, "rows": rows, "plot": self._draw(title, measure, curves)})
         return sections
 
@@ -125,8 +123,10 @@ class Panel:
         values = {
             name: f"{c[self.focus].mean:{measure.style}}" for name, c in curves.items() if self.focus in c
         }
+        if {"secure", "central"} <= values.keys():  # the comparison that a reader came for
+            values = {name: values[name] for name in ("secure", "central")}
         if len(values) > 1:
-            told = ", ".join(f"{value} with {name}" for name, value in list(values.items())[:5])
+            told = " and ".join(f"{value} with {name}" for name, value in list(values.items())[:4])
             return f"At {self.at(self.focus)}, {measure.name} is {told}"
         ends = list(next(iter(curves.values())).items())
         told = " and ".join(

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppcf_fed.models.encoding import Cells, Density
-from ppcf_fed.models.tables import Axis, count
+from ppcf_fed.models.tables import Axis, count, denominator, row_length
 from ppcf_fed.schema import Number
 
 
@@ -38,3 +38,14 @@ def test_conditioning_on_a_category_is_exact(recording):
     everyone, smokers = generator.sample(200_000, random), generator.given({3: 2}).sample(50_000, random)
     assert (smokers[:, 3] == 2).all()
     assert smokers[:, 4].mean() == pytest.approx(everyone[everyone[:, 3] == 2, 4].mean(), abs=0.01)
+
+
+@given(st.lists(st.tuples(st.integers(1, 6), st.booleans()), min_size=1, max_size=4), st.integers(0, 99))
+def test_one_row_moves_any_table_by_exactly_its_stated_length(sides, seed):
+    table = tuple(
+        Axis(column=column, starts=np.arange(size), groups=np.arange(size), centred=centred)
+        for column, (size, centred) in enumerate(sides)
+    )
+    rows = np.random.default_rng(seed).integers(0, 7, (30, len(sides)))
+    moved = count([table], rows)[0] - count([table], rows[1:])[0]
+    assert np.linalg.norm(moved) == pytest.approx(row_length(table) * denominator(table))

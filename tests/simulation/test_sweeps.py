@@ -75,7 +75,7 @@ def test_the_report_answers_the_researchers_questions(table, tmp_path):
     for text in [
         "needs to match central",
         "of 2 hospitals serve",
-        "for smoking",
+        "where smoking is",
         "all 6 private runs",
         "kB sent",
     ]:
