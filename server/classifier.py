@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppcf_fed.federation.messages import Gradient
+from ppcf_fed.federation.messages import MAX_WIDTH, Gradient
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import Classifier, influence, sigmoid
 from ppcf_fed.privacy.noise import GRID
@@ -137,4 +137,4 @@ def _directions(curvature: Floats, doubt: Floats, precision: float) -> Floats:
     level = np.min((precision + np.cumsum(known)) / np.arange(1, len(known) + 1))
     effort = np.maximum(1 - known / level, LEAST_EFFORT * np.minimum(1, level / known))
     directions = (vectors / roots) @ axes[:, ::-1] * np.sqrt(effort)
-    return np.asarray(directions / np.abs(directions).max())
+    return directions[:, :MAX_WIDTH] / np.abs(directions).max()

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.linalg import block_diag
 
-from ppcf_fed.federation.messages import Counts, CriticWeights, Sum, Summand, TrainCritic
+from ppcf_fed.federation.messages import MAX_CRITIC_INPUTS, Counts, CriticWeights, Sum, Summand, TrainCritic
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.critic import build_critic
 from ppcf_fed.models.encoding import Cells, offsets
@@ -24,7 +24,6 @@ from server.wide import merge_cells
 PURPOSE = "deep discriminators"
 SIZE_SHARE = 0.04  # of the deep part's
 HIDDEN = 32
-MOST_INPUTS = 128
 JUDGED_ROWS = 200  # for each of the generator's components
 BATCH = 256
 BANDS = 6
@@ -107,7 +106,7 @@ def _whitening(schema: Schema, generator: Generator, fakes: Codes) -> tuple[Feat
     basis = block_diag(*(shapes for _, shapes in parts))
     inputs = features.of(fakes[:8_000]) @ basis
     values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(inputs.T)))
-    kept = np.flatnonzero(values >= min(0.01, values[-1]))[-MOST_INPUTS:]
+    kept = np.flatnonzero(values >= min(0.01, values[-1]))[-MAX_CRITIC_INPUTS:]
     centred = basis - inputs.mean(axis=0) / len(parts)
     return features, centred @ vectors[:, kept] / np.sqrt(values[kept] + SOFTENING)
 

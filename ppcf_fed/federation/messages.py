@@ -24,7 +24,8 @@ from ppcf_fed.schema import Schema
 MAX_CELLS = 2_000_000
 MAX_TABLES = 25_000
 MAX_AXES = 2_000
-MAX_WIDTH = 1_024  # of a gradient, or of a network's input
+MAX_WIDTH = 1_024  # of a gradient
+MAX_CRITIC_INPUTS = 128  # a hospital holds this many small integers for each row
 MAX_HIDDEN = 256
 MAX_MAGNITUDE = 1e6  # so that no row can overflow a float
 
@@ -41,8 +42,8 @@ Noise = Annotated[float, Field(ge=0)]
 Purpose = Annotated[str, Field(pattern=r"^[a-z ]{1,60}$")]
 
 
-def _require_projection(terms: int, projection: Floats) -> None:
-    if projection.ndim != 2 or len(projection) != terms or not 0 < projection.shape[1] <= MAX_WIDTH:
+def _require_projection(terms: int, projection: Floats, widest: int) -> None:
+    if projection.ndim != 2 or len(projection) != terms or not 0 < projection.shape[1] <= widest:
         raise ValueError("the projection does not fit the features")
 
 
@@ -109,7 +110,7 @@ class Gradient(Frozen):
             raise ValueError("the hidden layer does not fit the features")
         if weights.shape != (sum(hidden.shape),):
             raise ValueError("the weights do not fit the model")
-        _require_projection(len(weights), self.projection)
+        _require_projection(len(weights), self.projection, MAX_WIDTH)
         return self
 
     @property
@@ -180,7 +181,7 @@ class TrainCritic(Frozen):
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        _require_projection(self.features.size, self.projection)
+        _require_projection(self.features.size, self.projection, MAX_CRITIC_INPUTS)
         if self.weights.shape != ((self.projection.shape[1] + 2) * self.hidden + 1,):
             raise ValueError("the weights do not fit the network")
         _require_room(self.charge)

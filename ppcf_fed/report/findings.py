@@ -59,8 +59,12 @@ class Gain:
 
 def hospital_gains(alone: list[Result], together: list[Result]) -> dict[str, Gain]:
     """Runs with one seed give a hospital the same patients, so gains are taken seed by seed."""
-    by_seed = {run.variant.scenario.seed: run for run in alone}
-    pairs = [(by_seed[seed], run) for run in together if (seed := run.variant.scenario.seed) in by_seed]
+
+    def apart_from_trust(run: Result) -> str:
+        return run.variant.scenario.model_dump_json(exclude={"privacy": {"trust"}})
+
+    twins = {apart_from_trust(run): run for run in alone}
+    pairs = [(twins[key], run) for run in together if (key := apart_from_trust(run)) in twins]
     gains = {}
     for name in pairs[0][0].metrics["hospitals"] if pairs else ():
         aucs = [(a.figure("hospitals", name, "auc"), b.figure("hospitals", name, "auc")) for a, b in pairs]

@@ -89,8 +89,8 @@ class Panel:
             if errors:
                 worst, best = max(errors, key=errors.__getitem__), min(errors, key=errors.__getitem__)
                 title = (
-                    f"At {self.at(self.focus)}, synthetic rows are off by {errors[worst]:.1%} where {column} is "
-                    f"{worst}, and by {errors[best]:.1%} where it is {best}"
+                    f"At {self.at(self.focus)}, synthetic rows are off by {errors[worst]:.1%} "
+                    f"where {column} is {worst}, and by {errors[best]:.1%} where it is {best}"
                 )
                 measure = Measure("", "One-column distance (lower is better)", (), ".1%")
                 sections.append({"column": column, "rows": rows, "plot": self._draw(title, measure, curves)})
@@ -128,13 +128,14 @@ class Panel:
         if len(values) > 1:
             told = " and ".join(f"{value} with {name}" for name, value in list(values.items())[:4])
             return f"At {self.at(self.focus)}, {measure.name} is {told}"
-        ends = list(next(iter(curves.values())).items())
+        name, curve = next(iter(curves.items()))
+        ends = list(curve.items())
         told = " and ".join(
             dict.fromkeys(
                 f"{found.mean:{measure.style}} at {self.at(text)}" for text, found in (ends[0], ends[-1])
             )
         )
-        return f"{measure.name[0].upper()}{measure.name[1:]} is {told}"
+        return f"{measure.name[0].upper()}{measure.name[1:]} is {told}" + (f", with {name}" if name else "")
 
     def _draw(self, title: str, measure: Measure, curves: dict[str, dict[str, Estimate]]) -> Plot:
         lines = [
@@ -163,16 +164,16 @@ class Panel:
         return Scale(label, low - margin, high + margin, ticks)
 
 
-def write_sweep_report(folder: Path, results: list[Result]) -> None:
+def write_sweep_report(folder: Path, results: list[Result], earlier_runs: int) -> None:
     done = [result for result in results if not result.error]
     keys = [
         key
         for key in results[0].variant.settings
-        if key != "seed" and len({r.setting(key) for r in done}) > 1
+        if key != "seed" and len({r.setting(key) for r in results}) > 1
     ]
     # Numbers make the best x axis, and `trust` the best lines.
     keys.sort(
-        key=lambda key: (key != EPSILON, not all(_is_number(r.setting(key)) for r in done), key == TRUST)
+        key=lambda key: (key != EPSILON, not all(_is_number(r.setting(key)) for r in results), key == TRUST)
     )
     across = keys.pop(0) if keys else None
     apart = keys.pop(keys.index(TRUST) if TRUST in keys else 0) if keys else None
@@ -185,6 +186,7 @@ def write_sweep_report(folder: Path, results: list[Result]) -> None:
         repeats=len({result.variant.scenario.seed for result in results}),
         total=findings.total_spent(done),
         panels={name: Panel(runs, across, apart) for name, runs in panels.items()},
+        earlier_runs=earlier_runs,
         measures=MEASURES,
         mean_of=mean_of,
     )

@@ -5,13 +5,14 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from itertools import product
+from itertools import permutations, product
 from pathlib import Path
 from typing import Any
 
 from ppcf_fed.errors import InputError, suggest
+from ppcf_fed.frozen import Frozen
 from ppcf_fed.inputs.documents import Document, Key, read_document
-from ppcf_fed.scenario.model import Scenario
+from ppcf_fed.scenario.model import Scenario, Seed
 
 MAX_RUNS = 2_000
 
@@ -45,8 +46,15 @@ def load_variants(source: Source, settings: Settings = ()) -> list[Variant]:
     variants = []
     for values in product(*(axis.values for axis in sweep.values())):
         variant = deepcopy(document)
-        for (key, axis), value in zip(sweep.items(), values, strict=True):
-            _replace(variant, key, value, axis.place, axis.folder)
+        replaced = set()
+        for (swept, axis), whole in zip(sweep.items(), values, strict=True):
+            for key, value in _spread(swept, whole):
+                if any(
+                    f"{a}.".startswith(f"{b}.") for other in replaced for a, b in permutations([key, other])
+                ):
+                    raise InputError(f"{axis.place}: sweep: {key} is swept twice. Remove one.")
+                replaced.add(key)
+                _replace(variant, key, value, axis.place, axis.folder)
         variants.append(Variant(dict(zip(sweep, values, strict=True)), variant.validate(Scenario)))
     return variants
 
@@ -56,6 +64,10 @@ class _Axis:
     values: list[Any]
     place: str
     folder: Path  # that its paths are relative to
+
+
+class _Seeded(Frozen):
+    seed: Seed
 
 
 def _read(source: Source, settings: Settings) -> tuple[Document, dict[str, _Axis]]:
@@ -68,7 +80,7 @@ def _read(source: Source, settings: Settings) -> tuple[Document, dict[str, _Axis
         raise InputError(f"{document.source}: not a scenario. It needs `data:`, with `train` and `schema`.")
     sweep = dict(_axes(document.tree.pop("sweep", None), ("sweep",), document, folder))
     _follow_paths(document, folder)
-    for key, value in settings:
+    for key, value in (pair for setting in settings for pair in _spread(*setting)):
         section, _, swept = key.partition(".")
         if section == "sweep":
             given = _axes(value, tuple(filter(None, (section, swept))), Document(f"--set {key}"), Path())
@@ -79,8 +91,8 @@ def _read(source: Source, settings: Settings) -> tuple[Document, dict[str, _Axis
     if repeats := sweep.pop("repeats", None):
         if "seed" in sweep:
             raise InputError(f"{repeats.place}: sweep: `repeats` and `seed` both set the seeds. Remove one.")
-        first = str(document.tree.get("seed") or 0)
-        seeds = [int(first) + n for n in repeats.values] if first.isdecimal() else [first]
+        first = Document(document.source, {"seed": document.tree.get("seed", 0)}, document.places)
+        seeds = [first.validate(_Seeded).seed + repeat for repeat in repeats.values]
         sweep["seed"] = _Axis(seeds, repeats.place, folder)
     return document, sweep
 
@@ -104,6 +116,13 @@ def _axes(tree: Any, key: Key, document: Document, folder: Path) -> Iterator[tup
         raise InputError(f"{place}: sweep.{name}: expected a list of different values, as in [a, b].")
     else:
         yield name, _Axis(list(tree), place, folder)
+
+
+def _spread(key: str, value: Any) -> list[tuple[str, Any]]:
+    """A section is set key by key. Replaced whole, `privacy` would fall back to the default ε unasked."""
+    if isinstance(value, dict) and "." not in key and key != "sweep":
+        return [(f"{key}.{inner}", part) for inner, part in value.items()]
+    return [(key, value)]
 
 
 def _replace(document: Document, key: str, value: Any, place: str, folder: Path) -> None:

@@ -19,6 +19,7 @@ Outcome = dict[str, bytes] | str  # the run's files by relative path, or why it 
 class Job:
     scenario: Scenario
     tables: Tables
+    salt: str  # without it, a run's name would let anyone test a guess at the rows
 
     @cached_property
     def name(self) -> str:
@@ -31,7 +32,12 @@ class Job:
         }
         if self.scenario.privacy.trust == "none":
             ignored["privacy"] = {"epsilon", "noise_seed"}
-        parts = [version("ppcf-fed"), self.scenario.model_dump_json(exclude=ignored), self.tables.digest]
+        parts = [
+            self.salt,
+            version("ppcf-fed"),
+            self.scenario.model_dump_json(exclude=ignored),
+            self.tables.digest,
+        ]
         return hashlib.sha256(repr([*parts, self.scenario.hospitals.names]).encode()).hexdigest()[:16]
 
 

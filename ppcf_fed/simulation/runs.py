@@ -61,10 +61,10 @@ def run(
 
 
 def _run_once(scenario: Scenario, out: Path) -> Run:
-    if (out / "sweep.csv").exists():
-        raise InputError(f"{out}: holds a sweep. Give this run another folder.")
     cohort = load_cohort(scenario)
     with staged(out) as draft:
+        if (out / "sweep.csv").exists():
+            raise InputError(f"{out}: holds a sweep. Give this run another folder.")
         # These are slow to import, so any fault in the input is reported first.
         from ppcf_fed.simulation.experiment import conduct
 

@@ -1,6 +1,7 @@
 """A sweep: many runs, each kept as it finishes, then one table and one report over all of them."""
 
 import json
+import secrets
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from ppcf_fed.report.results import Result, setting_text
 from ppcf_fed.report.sweep import write_sweep_report
 from ppcf_fed.scenario import ByColumn, Scenario, Variant
 from ppcf_fed.simulation.cohort import Tables, read_tables
-from ppcf_fed.simulation.folder import flush, staged
+from ppcf_fed.simulation.folder import WORKSPACE, flush, staged
 from ppcf_fed.simulation.jobs import Job, Outcome, perform
 from ppcf_fed.simulation.ray_runtime.cluster import cluster
 
@@ -42,10 +43,12 @@ class Sweep:
 
 
 def sweep(variants: list[Variant], out: Path) -> Sweep:
-    if (out / "release").exists():
-        raise InputError(f"{out}: holds the release of a single run. Give the sweep another folder.")
-    jobs, runs = _jobs(variants), out / "runs"
+    tables, runs = _read_all(variants), out / "runs"
     with staged(out) as draft:
+        if (out / "release").exists():
+            raise InputError(f"{out}: holds the release of a single run. Give the sweep another folder.")
+        salt = _salt(out / WORKSPACE / "salt")
+        jobs = [Job(variant.scenario, rows, salt) for variant, rows in zip(variants, tables, strict=True)]
         reused = sum((runs / job.name).is_dir() for job in jobs)
         to_do = list({job.name: job for job in jobs if not (runs / job.name).is_dir()}.values())
         errors = {}
@@ -65,14 +68,15 @@ def sweep(variants: list[Variant], out: Path) -> Sweep:
         ]
         table = pd.DataFrame(map(_row, results))
         table.rename(columns=as_text).to_csv(draft / "sweep.csv", index=False, lineterminator="\n")
-        write_sweep_report(draft, results)
+        earlier = {path.name for path in runs.glob("*")} - {job.name for job in jobs}
+        write_sweep_report(draft, results, len(earlier))
     failures = [
         f"The run with {result.description} failed: {result.error}" for result in results if result.error
     ]
     return Sweep(out, table, failures, reused)
 
 
-def _jobs(variants: list[Variant]) -> list[Job]:
+def _read_all(variants: list[Variant]) -> list[Tables]:
     """Every file is read and checked, once, before the first run spends anything."""
     read: dict[str, Tables] = {}
 
@@ -83,7 +87,13 @@ def _jobs(variants: list[Variant]) -> list[Job]:
             read[key] = read_tables(scenario)
         return read[key]
 
-    return [Job(variant.scenario, tables(variant.scenario)) for variant in variants]
+    return [tables(variant.scenario) for variant in variants]
+
+
+def _salt(path: Path) -> str:
+    if not path.exists() or not path.read_text():
+        path.write_text(secrets.token_hex(16))
+    return path.read_text()
 
 
 def _perform(jobs: list[Job]) -> Generator[tuple[Job, Outcome], None, None]:
@@ -109,7 +119,12 @@ def _keep(files: dict[str, bytes], destination: Path, scratch: Path) -> None:
 
 
 def _metrics(run: Path) -> dict[str, Any]:
-    return json.loads((run / "metrics.json").read_bytes()) if run.is_dir() else {}
+    try:
+        return json.loads((run / "metrics.json").read_bytes()) if run.is_dir() else {}
+    except (OSError, ValueError):
+        raise InputError(
+            f"{run}: this run's metrics.json is damaged. Delete the folder to redo it."
+        ) from None
 
 
 def _row(result: Result) -> dict[str, Any]:

@@ -101,9 +101,9 @@ def test_a_two_node_cluster_finishes_a_sweep_although_a_worker_is_killed(repeata
             assert run.process.wait(300) == 0
     shutil.copy(table, rows)
     expected = ppcf_fed.run(scenario, tmp_path / "local").table
-    assert pd.read_csv(tmp_path / "out/sweep.csv").folder.tolist() == expected.folder.tolist()
-    for folder in expected.folder:
-        assert files(tmp_path / "out" / folder / "release") == files(tmp_path / "local" / folder / "release")
+    for ours, theirs in zip(pd.read_csv(tmp_path / "out/sweep.csv").folder, expected.folder, strict=True):
+        assert ours != theirs  # a run's name must not be a function of the rows alone
+        assert files(tmp_path / "out" / ours / "release") == files(tmp_path / "local" / theirs / "release")
 
 
 def _is_running_a_task(raylet):

@@ -59,6 +59,7 @@ def test_a_sweep_survives_failure_and_interruption_and_never_mixes_in_stale_runs
     assert ppcf_fed.run(scenario, out, one | {"classifier.threshold": 0.3}).reused == 0
     pd.read_csv(table).drop(5).to_csv(table, index=False)
     assert ppcf_fed.run(scenario, out, one).reused == 0
+    assert "also holds 4 from earlier sweeps" in (out / "report.html").read_text()
 
 
 def test_the_report_answers_the_researchers_questions(table, tmp_path):
@@ -89,6 +90,7 @@ def test_the_report_answers_the_researchers_questions(table, tmp_path):
         ({"privacy.epsilon": [1, 0]}, "greater than 0"),
         ({"privacy.epsilon": 1}, "a list"),
         ({"data.test": ["absent.csv"]}, "absent.csv"),
+        ({"privacy.epsilon": [0.1], "privacy": [{"epsilon": 2}]}, "swept twice"),
         ({"runtime": ["local", "ray"]}, "cannot be swept"),
         ({"repeats": 2, "seed": [1]}, "Remove one"),
         ({"repeats": 1000, "hospitals.count": [1, 2, 3]}, "over the limit"),
@@ -117,6 +119,12 @@ def test_setting_a_swept_key_takes_it_out_of_the_sweep():
         {"privacy.epsilon": "0.25", "seed": seed} for seed in (7, 8)
     ]
     assert {v.scenario.privacy.trust for v in variants} == {"local"}
+
+
+def test_setting_a_section_keeps_its_other_keys():
+    sweep = ("sweep.privacy", [{"trust": "local"}, {"colluding": 2}])
+    variants = load_variants("quickstart", [("privacy.epsilon", 0.1), ("privacy", {"delta": 1e-9}), sweep])
+    assert [(v.scenario.privacy.epsilon, v.scenario.privacy.delta) for v in variants] == [(0.1, 1e-9)] * 2
 
 
 def made_up(error_of):

@@ -37,10 +37,11 @@ def cluster(options: Ray) -> Iterator[int]:
                 if threading.current_thread() is threading.main_thread():
                     stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
                 # `ray job submit` sets RAY_ADDRESS.
-                if address := options.address or os.environ.get("RAY_ADDRESS", "local").removeprefix("local"):
-                    _join(address, stack)
-                else:
+                address = options.address or os.environ.get("RAY_ADDRESS") or "local"
+                if address == "local":
                     _embed(options.workers, stack)
+                else:
+                    _join(address, stack)
         yield options.workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
 
 
