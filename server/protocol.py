@@ -35,7 +35,8 @@ def train(federation: Federation) -> Release:
     trainer = GeneratorTrainer(schema, *encoder(census, schema, plan.encoding), plan, training.seed)
 
     # 4. The hospitals train discriminators, and the generator is trained against them.
-    interacting = plan.wide > 0 and train_wide(census, trainer, schema, plan, random)
+    # Only the wide tables can rule out that columns interact.
+    interacting = train_wide(census, trainer, schema, plan, random) if plan.wide else True
     if plan.deep:
         train_deep(federation, trainer, plan, random)
     generator = trainer.finished()

@@ -46,7 +46,7 @@ def load_variants(source: Source, settings: Settings = ()) -> list[Variant]:
     variants = []
     for values in product(*(axis.values for axis in sweep.values())):
         variant = deepcopy(document)
-        replaced = set()
+        replaced: set[str] = set()
         for (swept, axis), whole in zip(sweep.items(), values, strict=True):
             for key, value in _spread(swept, whole):
                 if any(
