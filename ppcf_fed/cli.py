@@ -11,6 +11,7 @@ import typer
 
 import ppcf_fed
 from ppcf_fed.errors import InputError, TrainingError
+from ppcf_fed.startup import relax_collector
 
 app = typer.Typer(
     help="Train privately across hospitals, and tell a patient what would have changed the decision.",
@@ -96,6 +97,7 @@ def _pair(option: str, text: str, form: str) -> tuple[str, str]:
 
 
 def main() -> None:
+    relax_collector()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     try:
         app()

@@ -12,7 +12,10 @@ from threadpoolctl import threadpool_limits
 
 from ppcf_fed.errors import TrainingError
 from ppcf_fed.federation.grid import Deliver, Nodes
+from ppcf_fed.scenario import Scenario
+from ppcf_fed.simulation.cohort import Tables
 from ppcf_fed.simulation.jobs import Job, Outcome, perform
+from ppcf_fed.startup import relax_collector
 
 RETRIES = 5
 
@@ -55,9 +58,14 @@ def in_actors(workers: int, contexts: list[Context]) -> Iterator[Deliver]:
             ray.kill(actor)
 
 
+def perform_in_worker(scenario: Scenario, tables: Tables) -> Outcome:
+    relax_collector()
+    return perform(scenario, tables)
+
+
 def as_tasks(workers: int, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
     """Each job's outcome, as it finishes. Ray redoes the job of a worker that is lost."""
-    task: Any = ray.remote(num_cpus=1, max_retries=RETRIES)(perform)
+    task: Any = ray.remote(num_cpus=1, max_retries=RETRIES)(perform_in_worker)
     distinct = {id(job.tables): job.tables for job in jobs}
     tables = {key: ray.put(table) for key, table in distinct.items()}
     waiting, running = iter(jobs), dict[Any, Job]()
