@@ -121,12 +121,12 @@ class GeneratorTrainer:
             weights, probabilities = self._network()
             logs = (probabilities + 1e-12).log()
             loss = wide(weights, probabilities)
-            if counts is None:
+            if self._plan.wide:
                 # Dependence that no table asks for is noise: charge for what a component says of its columns.
                 overall = weights @ probabilities
                 information = weights @ (probabilities * logs).sum(1) - overall @ (overall + 1e-12).log()
                 loss = loss + self._plan.dependence_price * information
-            else:
+            if counts is not None:
                 loss = loss - (counts * logs).sum()
             optimizer.zero_grad()
             loss.backward()

@@ -190,7 +190,11 @@ class Scenario(Section):
 
     @model_validator(mode="after")
     def _has_one_source_of_rows(self) -> Self:
-        if (self.data.train is None) == (self.hospitals.files is None):
+        if self.data.train is None and self.hospitals.files is None:
+            raise ValueError(
+                "it names no table. Give `data.train` (--set data.train=FILE) or `hospitals.files`"
+            )
+        if self.data.train and self.hospitals.files:
             raise ValueError("give either `data.train` or `hospitals.files`, and not both")
         return self
 
