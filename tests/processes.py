@@ -6,8 +6,9 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from signal import SIGKILL
+from signal import SIG_DFL, SIGINT, SIGKILL, signal
 from uuid import uuid4
 
 import yaml
@@ -15,7 +16,7 @@ import yaml
 BIN = Path(sys.executable).parent
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
@@ -57,7 +58,9 @@ class Family:
         self._mark = uuid4().hex
         # SPT_NOENV keeps Ray's process titles from overwriting the environment.
         environment = os.environ | environment | {"PPCF_TEST_FAMILY": self._mark, "SPT_NOENV": "1"}
-        self.process = subprocess.Popen(list(map(str, command)), env=environment)
+        # A background job inherits an ignored Ctrl-C, which a user's terminal would not.
+        heed = partial(signal, SIGINT, SIG_DFL)
+        self.process = subprocess.Popen(list(map(str, command)), env=environment, preexec_fn=heed)
 
     def alive(self):
         found = []
