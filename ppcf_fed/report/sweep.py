@@ -14,6 +14,7 @@ EPSILON, TRUST = "privacy.epsilon", "privacy.trust"
 TRUST_STYLES = {"secure": 0, "central": 1, "local": 2, "alone": 3, "none": 4}
 KEY_NAMES = {
     EPSILON: ("ε", "Privacy budget ε (lower is more private)"),
+    TRUST: ("trust", "Who adds the noise"),
     "hospitals.count": ("hospitals", "Number of hospitals"),
     "hospitals.dropouts": ("dropouts", "Hospitals lost during the run"),
 }
@@ -56,9 +57,9 @@ class Panel:
         self.numeric = all(_is_number(text) for text in texts)
         places = {text: float(text) if self.numeric else position for position, text in enumerate(texts)}
         self.places = dict(sorted(places.items(), key=lambda item: item[1]))
-        # Tables are for one value: the ε nearest to 1, or else the last.
+        # Tables are for one value: the ε nearest to 1, `secure`, or else the last.
         nearest = min(texts, key=lambda text: abs(math.log(float(text)))) if across == EPSILON else None
-        self.focus = nearest or list(self.places)[-1]
+        self.focus = nearest or ("secure" if "secure" in texts else list(self.places)[-1])
         self.lines = {
             name: grouped(runs, lambda run: run.setting(across))
             for name, runs in grouped(results, lambda run: run.setting(apart)).items()
