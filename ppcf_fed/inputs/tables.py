@@ -121,11 +121,13 @@ def _locate(header: Sequence[str], columns: Iterable[str], place: str) -> tuple[
         if len(found) == 1:
             positions[name] = found[0]
         elif found:
-            faults.append(f"{place}: the column {name!r} appears {len(found)} times. Remove all but one.")
+            faults.append(
+                f"{place}: the column {name.strip()!r} appears {len(found)} times. Remove all but one."
+            )
         else:
             near = suggest(name, spare.values())
             remedy = f"Add it, or rename one to it. {near if near.endswith('?') else ''}".strip()
-            faults.append(f"{place}: there is no column {name!r}. {remedy}")
+            faults.append(f"{place}: there is no column {name.strip()!r}. {remedy}")
     return positions, faults
 
 
@@ -255,6 +257,6 @@ def _fill(
         rows[:, index] = values[which]
         bad = np.flatnonzero(np.isin(which, list(problems)))
         for row in bad[:FAULTS_SHOWN_PER_COLUMN].tolist():
-            yield f"{source}, {place(row)}, column {name!r}: {problems[which[row]]}"
+            yield f"{source}, {place(row)}, column {name.strip()!r}: {problems[which[row]]}"
         if (more := len(bad) - FAULTS_SHOWN_PER_COLUMN) > 0:
-            yield f"{source}, column {name!r}: and {more:,} more {'faults' if more > 1 else 'fault'}."
+            yield f"{source}, column {name.strip()!r}: and {more:,} more {'faults' if more > 1 else 'fault'}."

@@ -63,3 +63,9 @@ def test_hospitals_names_are_never_read_from_the_data(table):
         cohort(table, hospitals={"split": {"column": "site"}})
     with pytest.raises(InputError, match="column 'site': 'east'"):
         cohort(table, hospitals={"split": {"column": "site", "names": ["north", "south"]}})
+
+
+def test_the_column_that_names_the_hospital_may_be_in_the_schema_too(table):
+    schema = SCHEMA | {"columns": SCHEMA["columns"] | {"site": {"categories": SITES["names"]}}}
+    split = cohort(table, schema=schema, hospitals={"split": SITES})
+    assert [set(codes[:, -1]) for codes in split.hospitals.values()] == [{0}, {1}, {2}]
