@@ -48,9 +48,7 @@ def additive_design(schema: Schema, encoding: Encoding, synthetic: Codes) -> Des
 def _curves(spec: Column, cells: Cells, rarest: float) -> tuple[Ints, list[Floats]]:
     if isinstance(spec, Category):
         return np.arange(cells.size), [CATEGORY * np.eye(cells.size)[:, cells.mass >= rarest]]
-    density = cells.density
-    filled = max(density.below(np.array([spec.levels]))[0], 1e-9)
-    values = np.minimum(density.quantile((np.arange(2000) + 0.5) / 2000 * filled), spec.levels - 1)
+    values = cells.density.filled_quantile((np.arange(2000) + 0.5) / 2000, spec.levels)
     commonest = np.median(values)
     others = values[values != commonest]
     # Where one value holds most rows, the knots follow the other rows.

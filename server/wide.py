@@ -97,7 +97,7 @@ def train_wide(
         trainer.restart()
         trainer.fit(plan.steps, pace=0.5, simple_first=True)
         trainer.fit(plan.steps // 2, pace=0.3)
-    return bool(min(chances, default=1) * len(of_triples) < FALSE_ALARM) if of_triples else False
+    return any(chance * len(of_triples) < FALSE_ALARM for chance in chances)
 
 
 def _distances(generator: Generator, measurements: list[Measurement]) -> Floats:

@@ -52,8 +52,9 @@ class Task:
 
     def quantiles(self, column: int, shares: Floats) -> Ints:
         """Codes at these ranks among the column's filled-in values."""
-        levels, density = self.schema.specs[column].levels, self.generator.encoding[column].density
-        return np.minimum(density.quantile(shares * density.below(np.array([levels]))), levels - 1)
+        return self.generator.encoding[column].density.filled_quantile(
+            shares, self.schema.specs[column].levels
+        )
 
     def nearest_advisable(self, codes: Codes) -> Codes:
         ends = [s.advisable_codes if isinstance(s, Number) else (0, s.levels) for s in self.schema.specs]

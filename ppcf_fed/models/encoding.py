@@ -46,6 +46,11 @@ class Density(Frozen):
         codes = tens.astype(np.int64) * 10 + np.searchsorted(self._digit_sums, rest, side="right") - 1
         return np.asarray(np.clip(codes, 0, self.edges[-1] - 1))
 
+    def filled_quantile(self, shares: Floats, levels: int) -> Ints:
+        """Codes at these ranks among the column's `levels` values, leaving out the blank."""
+        filled = max(self.below(np.array([levels]))[0], 1e-9)
+        return np.minimum(self.quantile(shares * filled), levels - 1)
+
     def reweighted(self, edges: Ints, mass: Floats) -> "Density":
         """The same shape between each pair of `edges`, with a new mass."""
         finer = np.union1d(self.edges, edges)

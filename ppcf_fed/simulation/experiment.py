@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ppcf_fed.explain.task import Task
-from ppcf_fed.release.model import open_release
+from ppcf_fed.release.model import Release, open_release
 from ppcf_fed.release.sampling import sample_batches
 from ppcf_fed.report.run import write_run_report
 from ppcf_fed.scenario.model import Privacy, Scenario, Synthesizer
@@ -37,10 +37,9 @@ def conduct(scenario: Scenario, cohort: Cohort, folder: Path, host: Host = in_pr
         federate(scenario, group, release, host) for group, release in zip(groups, folders, strict=True)
     ]
     seconds = time.perf_counter() - start
-    baseline = (
-        Task(open_release(folders[0])) if scenario.privacy.trust == "none" else _baseline(scenario, cohort)
-    )
-    each = [_measure(scenario, cohort, release, baseline) for release in folders]
+    releases = list(map(open_release, folders))
+    baseline = Task(releases[0]) if scenario.privacy.trust == "none" else _baseline(scenario, cohort)
+    each = [_measure(scenario, cohort, release, baseline) for release in releases]
     metrics = {
         "format_version": METRICS_VERSION,
         "private": False,
@@ -48,7 +47,7 @@ def conduct(scenario: Scenario, cohort: Cohort, folder: Path, host: Host = in_pr
         "without_noise": referee.classifier_figures(baseline, cohort.test),
         "federation": {"hospitals": len(cohort.hospitals), **asdict(traffic[0])},
         "rows": {"train": len(cohort.pooled), "test": len(cohort.test)},
-        "hospitals": _by_hospital(cohort, folders),
+        "hospitals": _by_hospital(cohort, releases),
         "seconds": {"train": seconds},
     }
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=2))
@@ -86,8 +85,7 @@ def _baseline(scenario: Scenario, cohort: Cohort) -> Task:
     return _baselines[key]
 
 
-def _measure(scenario: Scenario, cohort: Cohort, folder: Path, baseline: Task) -> Figures:
-    release = open_release(folder)
+def _measure(scenario: Scenario, cohort: Cohort, release: Release, baseline: Task) -> Figures:
     task = Task(release)
     synthetic = next(sample_batches(release, scenario.synthesizer.rows, scenario.seed, {}))
     return {
@@ -98,9 +96,9 @@ def _measure(scenario: Scenario, cohort: Cohort, folder: Path, baseline: Task) -
     }
 
 
-def _by_hospital(cohort: Cohort, releases: list[Path]) -> Figures:
+def _by_hospital(cohort: Cohort, releases: list[Release]) -> Figures:
     """How well each hospital's model serves that hospital's own test patients."""
-    tasks = [Task(open_release(folder)) for folder in releases[:HOSPITALS_MEASURED]]
+    tasks = [Task(release) for release in releases[:HOSPITALS_MEASURED]]
     figures = {}
     for position, (name, train) in enumerate(list(cohort.hospitals.items())[:HOSPITALS_MEASURED]):
         test = cohort.test[cohort.test_homes == position]
