@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ppcf_fed.inputs.documents import read_document
-from ppcf_fed.inputs.tables import read_csv
+from ppcf_fed.inputs.tables import read_table
 from ppcf_fed.schema import Codes, Schema
 
 DELTA = 1e-5
@@ -36,6 +36,6 @@ class Dataset:
 def load_dataset(folder: Path) -> Dataset:
     schema = read_document(folder / "columns.yaml").validate(Schema)
     train, test = (
-        schema.codes(read_csv(folder / name, schema.columns)) for name in ("train.csv", "test.csv")
+        schema.codes(read_table(folder / name, schema.columns)) for name in ("train.csv", "test.csv")
     )
     return Dataset(folder.absolute(), schema, train, test)

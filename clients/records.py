@@ -20,10 +20,10 @@ def store_records(state: RecordDict, codes: Codes) -> None:
 def load_records(state: RecordDict, settings: Settings) -> Codes:
     """The rows as they were at enrolment, so that a later edit of the file cannot silence a hospital."""
     if "records" not in state:
-        from ppcf_fed.inputs.tables import read_csv  # pandas is slow to import, and needed only once
+        from ppcf_fed.inputs.tables import read_table  # pandas is slow to import, and needed only once
 
         if settings.table is None:
             raise InputError("The hospital's settings name no table. Add `table`.")
         schema = settings.table_schema
-        store_records(state, schema.codes(read_csv(settings.table, schema.columns)))
+        store_records(state, schema.codes(read_table(settings.table, schema.columns)))
     return unpack(_Records, *from_record(state.config_records["records"])).codes

@@ -46,7 +46,7 @@ class _Header(NamedTuple):
         return max(position for position, name in enumerate(self.names, 1) if name.strip())
 
 
-def read_csv(path: Path, columns: Mapping[str, Column]) -> Rows:
+def read_table(path: Path, columns: Mapping[str, Column]) -> Rows:
     """The named columns of a file, in the order of `columns`. Empty rows are passed over."""
     source, content = str(path), read_bytes(path, MAX_BYTES)
     if len(content) > MAX_BYTES:

@@ -13,7 +13,7 @@ from ppcf_fed.explain import wording
 from ppcf_fed.explain.explainer import Explanation, explain
 from ppcf_fed.explain.task import Task
 from ppcf_fed.inputs.cells import parse_cells
-from ppcf_fed.inputs.tables import read_csv, read_frame
+from ppcf_fed.inputs.tables import read_frame, read_table
 from ppcf_fed.release.frames import to_frame, write_csv
 from ppcf_fed.release.model import Release, open_release
 from ppcf_fed.release.sampling import sample_batches
@@ -69,7 +69,7 @@ class Provider:
     def read(self, patients: Patients) -> Rows:
         schema = self.task.schema
         if isinstance(patients, str | Path):
-            return schema.with_target(read_csv(Path(patients), schema.predictor_columns))
+            return schema.with_target(read_table(Path(patients), schema.predictor_columns))
         return schema.with_target(read_frame(patients, schema.predictor_columns))
 
     def _batches(self, n: int, seed: int | None, where: Where) -> Iterator[Codes]:

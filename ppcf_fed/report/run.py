@@ -4,17 +4,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ppcf_fed.explain import wording
-from ppcf_fed.explain.explainer import explain, user_value
-from ppcf_fed.provider.provider import Provider, load
+from ppcf_fed.provider.provider import load
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.release.summary import promise
+from ppcf_fed.report.examples import examples
 from ppcf_fed.report.page import write_page
 from ppcf_fed.report.plots import Line, Plot, Point, linear_scale
 
-EXAMPLES = 3
 PURPOSES = {
     "row count": "How many patients there are in all, which sets the rest of the plan",
     "column histograms": "Where each column's values lie",
@@ -38,7 +35,7 @@ def write_run_report(folder: Path) -> None:
         purposes=PURPOSES,
         metrics=metrics,
         roc=_roc(metrics),
-        examples=_examples(provider),
+        examples=examples(provider),
         caveat=wording.CAVEAT,
     )
 
@@ -57,26 +54,3 @@ def _roc(metrics: dict[str, Any]) -> Plot | None:
         linear_scale("Positive test patients flagged", [0, 1], percent=True),
         [*lines, Line("Guessing", [Point(0, 0), Point(1, 1)], 4, markers=False)],
     )
-
-
-def _examples(provider: Provider) -> list[dict[str, Any]]:
-    """Synthetic patients, so that the page shows nobody's real row."""
-    task, manifest, schema = provider.task, provider.manifest, provider.task.schema
-    codes = task.generator.sample(2_000, np.random.default_rng(0))
-    rows = schema.rows(codes[~task.wins(codes)][:20])
-    explanations = sorted(explain(task, rows, 3, "search"), key=lambda e: not e.counterfactuals)
-    return [
-        {
-            "values": {
-                spec.label or name: "blank"
-                if np.isnan(value)
-                else wording.shown(spec, user_value(spec, value))
-                for (name, spec), value in zip(schema.columns.items(), rows[e.row].tolist(), strict=True)
-                if name != schema.target
-            },
-            "verdict": wording.verdict(manifest, e),
-            "options": wording.options(manifest, rows[e.row], e),
-            "reason": e.reason,
-        }
-        for e in explanations[:EXAMPLES]
-    ]

@@ -9,23 +9,14 @@ from ppcf_fed.errors import suggest
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.privacy.trust import Trust
+from ppcf_fed.scenario.attacks import Attacks, Explanations
+from ppcf_fed.scenario.section import Section
 from ppcf_fed.schema import Category, Name, Schema, require_distinct
 
 MAX_HOSPITALS = 10_000
 MAX_SYNTHETIC_ROWS = 2_000_000
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
-
-
-class Section(Frozen):
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_sections_are_default(cls, keys: Any) -> Any:
-        """A section whose lines are all commented out. An empty value such as `epsilon:` stays a fault."""
-        if not isinstance(keys, dict):
-            return keys
-        sections = {name for name, field in cls.model_fields.items() if isinstance(field.default, Section)}
-        return {key: value for key, value in keys.items() if value is not None or key not in sections}
 
 
 class Data(Section):
@@ -153,11 +144,6 @@ class ClassifierOptions(Section):
         raise ValueError("write `balanced`, or a risk between 0 and 1 such as 0.15")
 
 
-class Explanations(Section):
-    method: Literal["search"] = "search"
-    source: Literal["synthetic"] = "synthetic"
-
-
 class Ray(Section):
     address: Name | None = None
     workers: Annotated[int, Field(ge=1, le=1_000)] | None = None
@@ -183,7 +169,8 @@ class Scenario(Section):
     synthesizer: Synthesizer = Synthesizer()
     classifier: ClassifierOptions = ClassifierOptions()
     explanations: Explanations = Explanations()
-    runtime: Literal["local", "ray"] = "local"
+    attacks: Attacks = Attacks()
+    runtime: Literal["local", "ray", "flower"] = "local"
     ray: Ray = Ray()
     sweep: None = None  # the loader expands it; it is here so that a misspelling gets a suggestion
     seed: Seed = 0

@@ -13,7 +13,7 @@ from pandas.util import hash_array
 
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.inputs.tables import read_csv
+from ppcf_fed.inputs.tables import read_table
 from ppcf_fed.scenario import ByColumn, Scenario
 from ppcf_fed.schema import Category, Codes, Column, Rows
 
@@ -74,7 +74,7 @@ def read_tables(scenario: Scenario) -> Tables:
 
     def read(path: Path | None, columns: dict[str, Column]) -> Rows | None:
         try:
-            return None if path is None else read_csv(path, columns)
+            return None if path is None else read_table(path, columns)
         except InputError as error:
             faults.append(str(error))
             return None
@@ -87,7 +87,7 @@ def read_tables(scenario: Scenario) -> Tables:
     test = read(data.test, schema.columns)
     if data.test and isinstance(split, ByColumn):
         with suppress(InputError):  # test patients may come from anywhere
-            test = read_csv(data.test, with_site)
+            test = read_table(data.test, with_site)
     if faults:
         raise InputError(*faults)
     return Tables([table for table in tables if table is not None], test)

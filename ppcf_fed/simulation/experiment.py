@@ -91,7 +91,7 @@ def _measure(scenario: Scenario, cohort: Cohort, release: Release, baseline: Tas
     return {
         "classifier": referee.classifier_figures(task, cohort.test),
         "synthetic": referee.synthetic_figures(task.schema, cohort.pooled, synthetic),
-        "explanations": referee.explanation_figures(task, baseline, cohort.test),
+        "explanations": referee.explanation_figures(task, baseline, cohort.test, scenario.explanations),
         "subgroups": referee.subgroup_figures(task, baseline, scenario.data.subgroups, cohort, synthetic),
     }
 

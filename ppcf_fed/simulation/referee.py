@@ -7,6 +7,7 @@ import numpy as np
 from ppcf_fed.explain.explainer import explain
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Ints
+from ppcf_fed.policy import Policy
 from ppcf_fed.schema import Category, Codes, Column, Number, Schema
 from ppcf_fed.simulation import scores
 from ppcf_fed.simulation.cohort import Cohort
@@ -41,11 +42,11 @@ def synthetic_figures(schema: Schema, real: Codes, synthetic: Codes) -> Figures:
     }
 
 
-def explanation_figures(task: Task, baseline: Task, test: Codes) -> Figures:
+def explanation_figures(task: Task, baseline: Task, test: Codes, policy: Policy) -> Figures:
     """On test patients with the unwanted decision: who gets an answer, and whether its advice is sound."""
     schema = task.schema
     asking = test[~task.wins(test)][:PATIENTS_EXPLAINED]
-    explanations = list(explain(task, schema.rows(asking), 4, "search"))
+    explanations = list(explain(task, schema.rows(asking), 4, policy.method))
     options = [(e.row, option.changes) for e in explanations for option in e.counterfactuals]
     own = asking[[row for row, _ in options]]
     rows = schema.rows(own)

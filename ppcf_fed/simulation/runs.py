@@ -68,7 +68,7 @@ def _run_once(scenario: Scenario, out: Path) -> Run:
         # These are slow to import, so any fault in the input is reported first.
         from ppcf_fed.simulation.experiment import conduct
 
-        if scenario.runtime == "local":
+        if scenario.runtime != "ray":
             metrics = conduct(scenario, cohort, draft)
         else:
             with cluster(scenario.ray) as workers:

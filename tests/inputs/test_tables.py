@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from ppcf_fed.errors import InputError
-from ppcf_fed.inputs.tables import read_csv, read_frame
+from ppcf_fed.inputs.tables import read_frame, read_table
 from ppcf_fed.schema import Category, Number
 
 NAN = np.nan
@@ -29,7 +29,7 @@ def read(tmp_path_factory):
 
     def read(content, columns=COLUMNS):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_csv(path, columns)
+        return read_table(path, columns)
 
     return read
 
@@ -165,7 +165,7 @@ def test_a_long_irregular_file_keeps_its_rows_in_order(read):
 
 @pytest.mark.parametrize("name", ["absent.csv", "."])
 def test_a_path_that_is_no_file(tmp_path, name):
-    message = refusal(read_csv, tmp_path / name, COLUMNS)
+    message = refusal(read_table, tmp_path / name, COLUMNS)
     assert message.startswith(str(tmp_path / name))
     assert message.endswith("Check the path.")
 

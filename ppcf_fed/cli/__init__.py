@@ -1,0 +1,31 @@
+"""The `ppcf` command: arguments only. Each command imports what it needs, so that the others start fast."""
+
+import signal
+import sys
+
+import typer
+
+from ppcf_fed.cli import deployment, releases, scenarios
+from ppcf_fed.errors import InputError, TrainingError
+from ppcf_fed.startup import relax_collector
+
+app = typer.Typer(
+    help="Train privately across hospitals, and tell a patient what would have changed the decision.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they print local variables, which may hold patients
+    rich_markup_mode=None,
+)
+for group in (scenarios, releases, deployment):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    relax_collector()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    try:
+        app()
+    except (InputError, TrainingError, OSError) as error:
+        # A message may quote a user's file, and must not pass its control codes to the terminal.
+        print("".join(c if c.isprintable() or c == "\n" else "?" for c in str(error)), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,5 @@
+"""Commands for a real deployment."""
+
+import typer
+
+app = typer.Typer()
