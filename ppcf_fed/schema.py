@@ -5,6 +5,7 @@ position in the list, and a blank is NaN. A value's *code* is its position among
 its column allows, with the blank last. The models see only `Codes`.
 """
 
+import datetime
 import math
 from collections import Counter
 from collections.abc import Iterable
@@ -50,6 +51,33 @@ class Number(_Column):
     decimals: Annotated[int, Field(ge=0, le=12)] | None = None
     max_change: Annotated[float, Field(ge=0)] | None = None
     advisable: tuple[float, float] | None = None  # where an explanation may move a value to
+    # A clipped value stays the patient's own in `Rows`. Only its code is at the end of the range.
+    outside: Literal["error", "clip", "blank"] = "error"
+    blanks: Annotated[tuple[Name, ...], Field(max_length=100)] = ()  # further spellings of a blank
+    date: Literal["age", "year"] | None = None  # what a date is read as
+    as_of: datetime.date | None = None  # the day on which ages are taken
+    date_order: Literal["day-first", "month-first"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implied(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and keys.get("date"):
+            keys = {"mutable": False, "decimals": 0} | keys
+        if isinstance(keys, dict) and (keys.get("outside") == "blank" or keys.get("blanks")):
+            keys = {"missing": True} | keys
+        return keys
+
+    @model_validator(mode="after")
+    def _can_be_read(self) -> Self:
+        if (self.outside == "blank" or self.blanks) and not self.missing:
+            raise ValueError("`outside: blank` and `blanks` make blanks. Remove `missing: false`")
+        if self.date == "age" and not self.as_of:
+            raise ValueError("an age needs the day on which it is taken. Add it, as in `as_of: 2024-12-31`")
+        if (self.as_of and self.date != "age") or (self.date_order and not self.date):
+            raise ValueError("`as_of` needs `date: age`, and `date_order` needs a `date`. Add that")
+        if self.date and self.mutable:
+            raise ValueError("nobody can change a date. Remove `mutable: true`")
+        return self
 
     @model_validator(mode="after")
     def _holds_values(self) -> Self:
@@ -98,11 +126,14 @@ class Number(_Column):
 class Category(_Column):
     categories: Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_CATEGORIES)]
     transitions: dict[Name, tuple[Name, ...]] | None = None
+    other: Name | None = None  # the category of every undeclared text; no explanation leads to it
 
     @model_validator(mode="after")
     def _names_its_own_categories(self) -> Self:
         require_distinct(self.categories, "category")
         known = set(self.categories)
+        if self.other is not None and self.other not in known:
+            raise ValueError(f"`other` names {self.other!r}, which is not a category. Add it to them")
         for start, ends in (self.transitions or {}).items():
             for name in (start, *ends):
                 if name not in known:

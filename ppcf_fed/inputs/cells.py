@@ -25,6 +25,8 @@ _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
 def fold(text: str) -> str:
     """The text without the differences that mean nothing: letter case, spacing, Unicode forms."""
+    if text.isascii() and text.isidentifier():
+        return text.lower()
     folded = " ".join(unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).casefold().split())
     return folded.removeprefix("'")  # the mark that keeps a cell as text in a spreadsheet
 
@@ -112,14 +114,14 @@ def _spelling(text: str) -> str | Decimal:
 def _category_parser(column: Category) -> Callable[[str], float]:
     exact = {name: index for index, name in enumerate(column.categories)}
     loose: dict[str | Decimal, list[str]] = {}
-    for name in column.categories:
-        loose.setdefault(_spelling(name), []).append(name)
     hints = iter(range(20))  # finding a near miss is slow, and only the first faults are shown
 
     def parse(text: str) -> float:
         for name in (text, text.removeprefix("'")):
             if name in exact:
                 return exact[name]
+        for name in () if loose else column.categories:
+            loose.setdefault(_spelling(name), []).append(name)
         spelling = _spelling(text)
         matches = loose.get(spelling) or [
             name for same in _TRUTHS.get(str(spelling), ()) for name in loose.get(_spelling(same), [])

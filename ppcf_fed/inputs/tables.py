@@ -12,18 +12,21 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from itertools import count, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.inputs.cells import fold, parse_cells
 from ppcf_fed.inputs.documents import decode, read_bytes
 from ppcf_fed.schema import Column, Rows
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_BYTES = 2_000_000_000
 MAX_LINES_ABOVE_HEADER = 50
@@ -55,9 +58,8 @@ def read_table(path: Path, columns: Mapping[str, Column]) -> Rows:
     header = _find_header(content, columns, source)
     positions, faults = _locate(header.names, columns, f"{source}, line {header.line}")
     try:
-        cells, lines = _split_regular(content, header, positions) or _split(
-            content, header, positions, columns
-        )
+        regular = len(content) > 500_000 and _split_regular(content, header, positions)
+        cells, lines = regular or _split(content, header, positions, columns)
     except InputError as error:
         raise InputError(*faults, f"{source}, {error}") from None
     rows = np.empty((len(lines), len(columns)))
@@ -67,15 +69,48 @@ def read_table(path: Path, columns: Mapping[str, Column]) -> Rows:
     return rows
 
 
-def read_frame(frame: pd.DataFrame, columns: Mapping[str, Column]) -> Rows:
+def read_frame(frame: "pd.DataFrame", columns: Mapping[str, Column]) -> Rows:
     """The named columns of a frame. Faults count rows from 0, whatever the index."""
+    import pandas as pd
+
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"patients: expected a pandas DataFrame, not {type(frame).__name__}.")
-    positions, faults = _locate(list(map(str, frame.columns)), columns, "patients")
-    cells = {name: _as_texts(frame.iloc[:, position]) for name, position in positions.items()}
-    rows = np.empty((len(frame), len(columns)))
-    faults += _fill(rows, cells, columns, lambda row: f"row {row}", "patients", None)
-    if faults:
+    positions, faults = _locate(list(map(str, frame.columns.tolist())), columns, "patients")
+    # Taking a column out of a frame costs more than reading a few patients. Narrow floats must stay narrow.
+    if len(frame) <= 50 and not any(kind.kind == "f" and kind.itemsize < 8 for kind in frame.dtypes.tolist()):
+        values, every = frame.to_numpy(object), np.arange(len(frame))
+        texts = np.where(pd.isna(values), "", values).T.tolist()
+        cells: dict[str, _Cells] = {
+            name: (list(map(str, texts[at])), every) for name, at in positions.items()
+        }
+    else:
+        cells = {name: _as_texts(frame.iloc[:, position]) for name, position in positions.items()}
+    return _patients(len(frame), cells, columns, faults)
+
+
+def read_records(records: Sequence[Mapping[str, object]], columns: Mapping[str, Column]) -> Rows:
+    """The named columns of patients as JSON gives them. A key that is absent or null is a blank."""
+    texts: dict[str, list[str]] = {name: [] for name in columns}
+    layouts: dict[tuple[str, ...], dict[str, str]] = {}
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise InputError(f'patients, row {row}: expected columns with values, as in {{"age": 55}}.')
+        if (keys := tuple(record)) not in layouts:
+            positions, faults = _locate(list(map(str, keys)), columns, f"patients, row {row}", optional=True)
+            if faults:
+                raise InputError(*faults)
+            layouts[keys] = {name: keys[position] for name, position in positions.items()}
+        layout = layouts[keys]
+        for name, column in texts.items():
+            value = record[layout[name]] if name in layout else None
+            column.append("" if value is None else str(value))
+    every = np.arange(len(records))
+    return _patients(len(records), {name: (column, every) for name, column in texts.items()}, columns, [])
+
+
+def _patients(count: int, cells: dict[str, _Cells], columns: Mapping[str, Column], faults: list[str]) -> Rows:
+    rows = np.empty((count, len(columns)))
+    if faults := [*faults, *_fill(rows, cells, columns, lambda row: f"row {row}", "patients", None)]:
         raise InputError(*faults)
     return rows
 
@@ -108,8 +143,13 @@ def _find_header(content: bytes, columns: Mapping[str, Column], source: str) -> 
     return best
 
 
-def _locate(header: Sequence[str], columns: Iterable[str], place: str) -> tuple[dict[str, int], list[str]]:
-    """Where each column is in the header, and a fault for each that is absent or repeated."""
+def _locate(
+    header: Sequence[str], columns: Iterable[str], place: str, *, optional: bool = False
+) -> tuple[dict[str, int], list[str]]:
+    """Where each column is in the header, and a fault for each that is absent or repeated.
+
+    An `optional` column may be absent, unless another name looks like a misspelling of it.
+    """
     folded, taken = list(map(fold, header)), set(map(fold, columns))
     spare = {position: text for position, text in enumerate(header) if folded[position] not in taken}
     positions, faults = {}, []
@@ -124,7 +164,7 @@ def _locate(header: Sequence[str], columns: Iterable[str], place: str) -> tuple[
             faults.append(
                 f"{place}: the column {name.strip()!r} appears {len(found)} times. Remove all but one."
             )
-        else:
+        elif not optional or get_close_matches(wanted, [folded[at][:200] for at in spare], cutoff=0.8):
             near = suggest(name, spare.values())
             remedy = f"Add it, or rename one to it. {near if near.endswith('?') else ''}".strip()
             faults.append(f"{place}: there is no column {name.strip()!r}. {remedy}")
@@ -143,6 +183,8 @@ def _split_regular(
     size = outline.count(b"\n") + 1
     if header.width < 2 or outline != ending.join([separator * (header.width - 1)] * size):
         return None
+    import pandas as pd
+
     frame = pd.read_csv(
         io.BytesIO(body),
         sep=header.separator,
@@ -229,7 +271,9 @@ def _records(
         )
 
 
-def _as_texts(cells: pd.Series) -> _Cells:
+def _as_texts(cells: "pd.Series[Any]") -> _Cells:
+    import pandas as pd
+
     if cells.dtype in (object, np.float16):  # lists cannot be hashed, True equals 1, and no index is float16
         cells = pd.Series(list(map(str, cells.to_numpy())), dtype=object).mask(cells.isna().to_numpy())
     which, distinct = pd.factorize(cells)
@@ -255,6 +299,8 @@ def _fill(
             texts, column, decimal_comma=separator not in (None, ","), typed=separator is not None
         )
         rows[:, index] = values[which]
+        if not problems:
+            continue
         bad = np.flatnonzero(np.isin(which, list(problems)))
         for row in bad[:FAULTS_SHOWN_PER_COLUMN].tolist():
             yield f"{source}, {place(row)}, column {name.strip()!r}: {problems[which[row]]}"

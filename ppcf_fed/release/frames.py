@@ -1,24 +1,28 @@
 """Rows in the user's own columns and units: as a frame, and as CSV."""
 
+import csv
 import math
 import re
 from collections.abc import Iterator
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from ppcf_fed import progress
 from ppcf_fed.frozen import Ints
 from ppcf_fed.release.sampling import ROWS_AT_ONCE
 from ppcf_fed.schema import Category, Codes, Column, Schema
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 # What a spreadsheet would run. A signed number, and signs alone as in a test result of "++", are harmless.
 _FORMULA = re.compile(r"[=@]|[+-](?![\d.,+\- ]*$)")
 
 
-def to_frame(schema: Schema, codes: Codes) -> pd.DataFrame:
+def to_frame(schema: Schema, codes: Codes) -> "pd.DataFrame":
+    import pandas as pd
+
     columns: dict[str, object] = {}
     for (name, spec), column in zip(schema.columns.items(), codes.T, strict=True):
         if isinstance(spec, Category):
@@ -30,13 +34,11 @@ def to_frame(schema: Schema, codes: Codes) -> pd.DataFrame:
 
 
 def write_csv(file: TextIO, schema: Schema, batches: Iterator[Codes], count: int) -> None:
-    header = list(map(as_text, schema.names))
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(as_text, schema.names))
     with progress.task("Writing synthetic rows", count, quick=count <= ROWS_AT_ONCE) as advance:
-        for index, codes in enumerate(batches):
-            cells = {name: _texts(spec, codes[:, i]) for i, (name, spec) in enumerate(schema.columns.items())}
-            pd.DataFrame(cells, dtype=object).to_csv(
-                file, header=header if index == 0 else False, index=False, lineterminator="\n"
-            )
+        for codes in batches:
+            writer.writerows(zip(*map(_texts, schema.specs, codes.T), strict=True))
             advance(len(codes))
 
 
@@ -45,10 +47,10 @@ def as_text(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _texts(spec: Column, codes: Ints) -> NDArray[np.object_]:
+def _texts(spec: Column, codes: Ints) -> list[str]:
     distinct, which = np.unique(codes, return_inverse=True)
     if isinstance(spec, Category):
         texts = [as_text((*spec.categories, "")[code]) for code in distinct]
     else:
         texts = ["" if math.isnan(v) else f"{v:.{spec.places}f}" for v in spec.values(distinct).tolist()]
-    return np.array(texts, object)[which]
+    return np.array(texts, object)[which].tolist()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from ppcf_fed.errors import InputError
-from ppcf_fed.inputs.tables import read_frame, read_table
+from ppcf_fed.inputs.tables import read_frame, read_records, read_table
 from ppcf_fed.schema import Category, Number
 
 NAN = np.nan
@@ -233,6 +233,7 @@ def test_frames_of_any_dtype(frame, dtypes):
     frame = frame.astype(dtypes)
     before = frame.copy()
     assert_array_equal(read_frame(frame, COLUMNS), ROWS)
+    assert_array_equal(read_frame(pd.concat([frame] * 30), COLUMNS), ROWS * 30)
     assert read_frame(frame.iloc[:0], COLUMNS).shape == (0, 4)
     pd.testing.assert_frame_equal(frame, before)
 
@@ -257,3 +258,23 @@ def test_what_is_no_table_of_patients(frame):
     assert "expected a pandas DataFrame, not list" in refusal(read_frame, [], COLUMNS)
     assert "there is no column 'age'" in refusal(read_frame, pd.DataFrame(), COLUMNS)
     assert "'age' appears 2 times" in refusal(read_frame, frame[["age", *COLUMNS]], COLUMNS)
+
+
+def test_records_read_as_a_frame_does():
+    first = {"Waist CM": 101.5, "FLAG": True, "pain": "none", "age": "25", "note": []}
+    assert_array_equal(read_records([first, {"age": 54.0, "pain": "NA", "flag": 0}], COLUMNS), ROWS)
+    assert read_records([], COLUMNS).shape == (0, 4)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"age": None}, "row 1, column 'age': is blank"),
+        ({"age": [54]}, "row 1, column 'age': '[54]' is not a number"),
+        ({"AGE": 54}, "row 1: the column 'age' appears 2 times"),
+        ({"wiast_cm": 90}, "row 1: there is no column 'waist_cm'"),
+    ],
+)
+def test_a_records_faults_are_placed(change, message):
+    patient = {"age": 54, "pain": "NA", "flag": 0}
+    assert f"patients, {message}" in refusal(read_records, [patient, patient | change], COLUMNS)
