@@ -3,41 +3,53 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
-_display: ContextVar[Progress | None] = ContextVar("display", default=None)
+
+class _Screen:
+    @cached_property
+    def display(self) -> "Progress":
+        # Imported only for a bar: it takes longer than explaining a patient does.
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+        console = Console(stderr=True)
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+        )
+        return Progress(*columns, console=console, redirect_stdout=False, disable=not console.is_interactive)
+
+
+_screen: ContextVar[_Screen | None] = ContextVar("screen", default=None)
 
 
 @contextmanager
 def shown(enabled: bool = True) -> Iterator[None]:
-    console = Console(stderr=True)
-    display = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        console=console,
-        redirect_stdout=False,
-        disable=not console.is_interactive,
-    )
-    token = _display.set(display if enabled else None)
+    screen = _Screen()
+    token = _screen.set(screen if enabled else None)
     try:
         yield
     finally:
-        _display.reset(token)
-        if display.live.is_started:
-            display.stop()
+        _screen.reset(token)
+        if "display" in vars(screen) and screen.display.live.is_started:
+            screen.display.stop()
 
 
 @contextmanager
 def task(description: str, total: float, *, quick: bool = False) -> Iterator[Callable[[float], None]]:
     """A bar, and the function that moves it on by an amount. A log file gets one line instead."""
-    display = _display.get()
-    if display is None or quick:
+    screen = _screen.get()
+    if screen is None or quick:
         yield lambda _: None
         return
+    display = screen.display
     if display.disable:
         display.console.print(f"{description}...", markup=False, highlight=False)
     display.start()

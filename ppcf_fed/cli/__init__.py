@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ppcf_fed.cli import deployment, releases, scenarios
+from ppcf_fed.cli import deployment, releases, scenarios, serving
 from ppcf_fed.errors import InputError, TrainingError
 from ppcf_fed.startup import relax_collector
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, which may hold patients
     rich_markup_mode=None,
 )
-for group in (scenarios, releases, deployment):
+for group in (scenarios, releases, serving, deployment):
     app.add_typer(group.app)
 
 

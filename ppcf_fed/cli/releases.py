@@ -2,25 +2,27 @@
 
 import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import ppcf_fed
-from ppcf_fed.cli.options import pair
+from ppcf_fed.cli import options
+from ppcf_fed.cli.options import Release, pair
 
 app = typer.Typer()
 
-Release = Annotated[Path, typer.Argument(help="The release folder that `ppcf run` wrote.")]
-Patients = Annotated[Path, typer.Argument(help="A CSV file with one patient a row.")]
+Patients = Annotated[Path, typer.Argument(help="A table with one patient a row.")]
 
 
 @app.command()
 def predict(release: Release, patients: Patients) -> None:
     """Print each patient's risk and decision, as CSV."""
-    ppcf_fed.load(release).predict(patients).to_csv(sys.stdout, index=False, lineterminator="\n")
+    provider = ppcf_fed.load(release)
+    columns = provider.predictions(provider.read(patients))
+    print(*columns, sep=",")
+    sys.stdout.writelines(map("{},{},{}\n".format, *(values.tolist() for values in columns.values())))
 
 
 @app.command()
@@ -28,19 +30,52 @@ def explain(
     release: Release,
     patients: Patients,
     k: Annotated[int, typer.Option("-k", help="How many answers to look for.")] = 4,
-    method: Annotated[str, typer.Option(help="How to look for them.")] = "search",
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+    fix: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Leave this column as it is.")
+    ] = None,
+    ranges: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--range", metavar="COLUMN=LOW:HIGH", help="Keep a column in a range, or among categories: A:B:C."
+        ),
+    ] = None,
+    max_changes: Annotated[
+        int | None, typer.Option(help="The most columns that an answer may change.")
+    ] = None,
+    weight: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=WEIGHT", help="How hard a change is. The usual is 1.")
+    ] = None,
+    margin: options.Margin = None,
+    method: options.Method = None,
+    dice: options.Dice = None,
+    dice_weights: options.DiceWeights = None,
 ) -> None:
     """Say what would have changed each patient's decision."""
     from ppcf_fed import progress
-    from ppcf_fed.explain.wording import CAVEAT
+    from ppcf_fed.explain import wording
 
     provider = ppcf_fed.load(release)
+    spans = (pair("--range", text, "COLUMN=LOW:HIGH") for text in ranges or [])
+    request = provider.request(
+        k=k,
+        fixed=fix,
+        ranges={name: ends.split(":") for name, ends in spans},
+        max_changes=max_changes,
+        weights=dict(pair("--weight", text, "COLUMN=WEIGHT") for text in weight or []),
+        margin=margin,
+        **options.method(method, dice, dice_weights),
+    )
+    rows = provider.read(patients)
     with progress.shown():
+        found = provider.answers(rows, request)
         if as_json:
-            lines = [json.dumps(asdict(e)) for e in provider.explanations(patients, k, method)]
+            lines = [json.dumps(explanation.as_dict()) for explanation in found]
         else:
-            lines = [*(f"{text}\n" for text in provider.describe(patients, k, method)), CAVEAT]
+            lines = [
+                *(f"{wording.describe(provider.manifest, rows[e.row], e)}\n" for e in found),
+                wording.CAVEAT,
+            ]
     sys.stdout.writelines(f"{line}\n" for line in lines)
 
 

@@ -1,24 +1,25 @@
 """Patients in, explanations out: a method proposes, the last check decides, and the best few are kept."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppcf_fed import progress
-from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.explain.check import last_check
-from ppcf_fed.explain.search import search
-from ppcf_fed.explain.task import PER_CHANGE, Task
-from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.schema import Category, Codes, Column, Rows
+from ppcf_fed.explain.choice import choose
+from ppcf_fed.explain.levers import measure_levers
+from ppcf_fed.explain.query import Candidates, Query, joined
+from ppcf_fed.explain.request import Request
+from ppcf_fed.explain.search import safer
+from ppcf_fed.explain.task import Task
+from ppcf_fed.policy import Policy
+from ppcf_fed.schema import Category, Column, Rows
 
-METHODS: dict[str, Callable[[Task, Rows, int], tuple[Ints, Codes]]] = {"search": search}
-MAX_K = 100
-PATIENTS_AT_ONCE = 256
-PER_ODDNESS = 1.0  # what one nat of lost plausibility costs, in median absolute deviations
-PER_OVERLAP = 2.0  # what it costs to change the very columns that a better answer changes
+CELLS_AT_ONCE = 6_000  # patients by columns by answers
 
 Value = str | int | float
 
@@ -26,70 +27,59 @@ Value = str | int | float
 @dataclass(frozen=True)
 class Counterfactual:
     changes: dict[str, Value]
-    risk: float
+    risk: float | None  # None where the policy hides it
 
 
 @dataclass(frozen=True)
 class Explanation:
     row: int
-    risk: float
+    risk: float | None
     decision: int
     reason: str | None  # why there are fewer than k counterfactuals
     counterfactuals: list[Counterfactual]
 
+    def as_dict(self) -> dict[str, Any]:
+        return vars(self) | {"counterfactuals": [dict(vars(option)) for option in self.counterfactuals]}
 
-def explain(task: Task, patients: Rows, k: int, method: str) -> Iterator[Explanation]:
-    if method not in METHODS:
-        raise InputError(f"method: there is no {method!r}. {suggest(method, METHODS)}")
-    if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_K:
-        raise InputError(f"k: {k!r} is not a number of answers. Give a whole number from 1 to {MAX_K}.")
-    with progress.task("Explaining", len(patients), quick=len(patients) < 2_000) as advance:
-        for start in range(0, len(patients), PATIENTS_AT_ONCE):
-            batch = patients[start : start + PATIENTS_AT_ONCE]
-            risks = task.classifier.risk(task.schema.codes(batch))
+
+def explain(task: Task, patients: Rows, request: Request, policy: Policy) -> Iterator[Explanation]:
+    fast = request.method == "search"
+    at_once = max(1, CELLS_AT_ONCE // (patients.shape[1] * max(request.k, 4))) if fast else 1
+    wanted = task.schema.wanted_decision
+    with progress.task("Explaining", len(patients), quick=len(patients) < (5_000 if fast else 3)) as advance:
+        for start in range(0, len(patients), at_once):
+            batch = patients[start : start + at_once]
+            own = np.ascontiguousarray(task.schema.codes(batch))
+            risks = task.classifier.risk(own)
             decisions = task.flagged(risks).astype(int)
-            asking = np.flatnonzero(decisions != task.schema.wanted_decision)
-            answers = dict(zip(asking.tolist(), _answer(task, batch[asking], k, method), strict=True))
+            answers: dict[int, tuple[str | None, list[Counterfactual]]] = {}
+            for goal in (wanted, 1 - wanted)[: 1 + policy.both_outcomes]:
+                if len(asking := np.flatnonzero(decisions != goal)):
+                    query = Query(task, request, batch[asking], own[asking], goal)
+                    for patient, found in enumerate(_counterfactuals(query, policy)):
+                        answers[int(asking[patient])] = _reason(query, patient, len(found)), found
             for row, (risk, decision) in enumerate(zip(risks.tolist(), decisions.tolist(), strict=True)):
-                found = answers.get(row)
-                yield Explanation(start + row, risk, decision, _reason(found, k), found or [])
+                reason, found = answers.get(row, ("This patient already has the wanted outcome.", []))
+                yield Explanation(start + row, None if policy.hide_risk else risk, decision, reason, found)
             advance(len(batch))
 
 
-def _answer(task: Task, patients: Rows, k: int, method: str) -> list[list[Counterfactual]]:
-    answers: list[list[Counterfactual]] = [[] for _ in patients]
-    if not len(patients) or not task.mutable:
-        return answers
-    owners, candidates = METHODS[method](task, patients, k)
-    candidates, valid = last_check(task, patients[owners], candidates)
-    distinct = np.unique(np.c_[owners, candidates][valid], axis=0)
-    owners, candidates = distinct[:, 0], distinct[:, 1:]
-    own = task.schema.codes(patients)[owners]
-    changed = candidates != own
-    costs = task.distance(own, candidates) + PER_CHANGE * changed.sum(axis=1)
-    costs += PER_ODDNESS * task.oddness(own, candidates)
-    chosen = _choose(owners, changed, costs, k)
-    risks, values = task.classifier.risk(candidates[chosen]), task.schema.rows(candidates[chosen])
-    names, specs = task.schema.names, task.schema.specs
-    for index, risk, row in zip(chosen.tolist(), risks.tolist(), values.tolist(), strict=True):
-        changes = {names[c]: user_value(specs[c], row[c]) for c in np.flatnonzero(changed[index]).tolist()}
-        answers[owners[index]].append(Counterfactual(changes, risk))
-    return answers
-
-
-def _choose(owners: Ints, changed: NDArray[np.bool_], costs: Floats, k: int) -> Ints:
-    """Up to k candidates a patient, best first: cheap ones that differ in which columns they change."""
-    chosen = [np.empty(0, np.int64)]
-    overlap, left = np.zeros(len(owners)), np.arange(len(owners))
-    while len(chosen) <= k and len(left):
-        left = left[np.lexsort((left, (costs + PER_OVERLAP * overlap)[left], owners[left]))]
-        _, firsts, patient = np.unique(owners[left], return_index=True, return_inverse=True)
-        best = changed[left[firsts]][patient]
-        shared = (changed[left] & best).sum(axis=1) / (changed[left] | best).sum(axis=1)
-        overlap[left] += shared
-        chosen.append(left[firsts])
-        left = np.delete(left, firsts)
-    return np.concatenate(chosen)
+def answer(query: Query) -> Candidates:
+    """Each patient's answers, best first."""
+    if (
+        not query.task.mutable
+        or not len(query.own)
+        or (query.request.method != "search" and _hopeless(query).all())
+    ):
+        return query.everyone[:0], query.own[:0]
+    method = query.request.method
+    propose = getattr(import_module(f"{__package__}.{method}"), method)  # some take seconds to import
+    owners, rows = choose(query, *last_check(query, *propose(query)))
+    if method == "search" and (few := np.bincount(owners)[owners] < query.request.k).any():
+        return choose(
+            query, *joined((owners, rows), last_check(query, *safer(query, owners[few], rows[few])))
+        )
+    return owners, rows
 
 
 def user_value(spec: Column, value: float) -> Value:
@@ -98,11 +88,41 @@ def user_value(spec: Column, value: float) -> Value:
     return int(value) if spec.places == 0 and value.is_integer() else value
 
 
-def _reason(found: list[Counterfactual] | None, k: int) -> str | None:
-    if found is None:
-        return "This patient already has the wanted outcome."
-    if not found:
-        return "No allowed change was enough: what is fixed, blank or limited by the rules decides by itself."
-    if len(found) < k:
-        return f"The search found only {len(found)} that the rules allow."
-    return None
+def _hopeless(query: Query) -> NDArray[np.bool_]:
+    """Patients for whom every column's best value together is not enough. Only sums of curves can tell."""
+    if not query.task.additive or not query.task.mutable:
+        return np.full(len(query.own), not query.task.mutable)
+    levers = measure_levers(query, query.start)
+    return ((levers.best * levers.leading).sum(axis=1) < 1) & ~query.wins(query.start)
+
+
+def _counterfactuals(query: Query, policy: Policy) -> list[list[Counterfactual]]:
+    task, (owners, rows) = query.task, answer(query)
+    names, specs = task.schema.names, task.schema.specs
+    risks = [None] * len(rows) if policy.hide_risk else task.classifier.risk(rows).tolist()
+    options = [Counterfactual({}, risk) for risk in risks]
+    changed = np.nonzero(rows != query.own[owners])
+    values = ((rows + task.rules.first) / task.rules.scale)[changed]
+    for row, column, value in zip(*(part.tolist() for part in (*changed, values)), strict=True):
+        options[row].changes[names[column]] = user_value(specs[column], value)
+    found: list[list[Counterfactual]] = [[] for _ in query.own]
+    for owner, option in zip(owners.tolist(), options, strict=True):
+        found[owner].append(option)
+    return found
+
+
+def _reason(query: Query, patient: int, found: int) -> str | None:
+    request = query.request
+    if found == request.k:
+        return None
+    if (stuck := query.forced[patient] & (query.start[patient] == query.own[patient])).any():
+        column = int(stuck.argmax())
+        name = query.task.schema.specs[column].label or query.task.schema.names[column]
+        return f"The rules do not let {name} reach the range that was asked for."
+    if request.method != "search" and not _hopeless(query)[patient]:
+        return (
+            f"The {request.method} method found {f'only {found}' if found else 'none'} that the rules allow."
+        )
+    if found:
+        return f"The search found only {found} that the rules allow."
+    return "No allowed change was enough: what is fixed, blank or limited by the rules decides by itself."

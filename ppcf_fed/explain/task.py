@@ -1,26 +1,42 @@
-"""What every method of explanation works from: the decision, the rules, and what a change costs."""
+"""What every method of explanation knows of a release: the decision, and what a change costs."""
 
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ppcf_fed.explain.rules import Rules
 from ppcf_fed.frozen import Floats, Ints
+from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.release.model import Release
-from ppcf_fed.schema import Category, Codes, Number
+from ppcf_fed.schema import Codes, Number
 
-PER_CHANGE = 0.5  # what one more changed column costs, in median absolute deviations
+SYNTHETIC_ROWS = 4_096
+LANDMARKS = np.array([0.005, 0.1, 0.3, 0.5, 0.7, 0.9, 0.995])
 
 
 class Task:
-    """Every statistic here comes from the release, never from a table."""
+    """Every statistic here comes from the release, never from a table.
+
+    The classifier may be any object with `log_odds` and `risk`. Our own is searched faster.
+    """
 
     def __init__(self, release: Release) -> None:
         self.schema = release.manifest.table_schema
         self.threshold = release.manifest.threshold
         self.classifier, self.generator = release.model.classifier, release.model.generator
+        self.additive = isinstance(self.classifier, Classifier) and not self.classifier.hidden.size
         self.mutable = [column for column in self.schema.predictors if self.schema.specs[column].mutable]
         self.numeric = np.array([isinstance(spec, Number) for spec in self.schema.specs])
+        self.levels = np.array([spec.levels for spec in self.schema.specs])
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(self.schema)
+
+    @cached_property
+    def synthetic(self) -> Codes:
+        return self.generator.sample(SYNTHETIC_ROWS, np.random.default_rng(0))
 
     def flagged(self, risks: Floats) -> NDArray[np.bool_]:
         return risks >= self.threshold
@@ -29,64 +45,42 @@ class Task:
         """Which rows get the wanted outcome."""
         return np.asarray(self.flagged(self.classifier.risk(codes)) == self.schema.wanted_decision)
 
-    def lead(self, codes: Codes) -> Floats:
-        """How far past the threshold each row is on the wanted side, in log-odds."""
-        above = self.classifier.log_odds(codes) - np.log(self.threshold / (1 - self.threshold))
-        return np.asarray(above if self.schema.wanted_decision else -above)
-
-    def allows(self, column: int, own: Floats, new: Floats) -> NDArray[np.bool_]:
-        """Whether the schema lets a patient's `own` value become the `new` one, which differs."""
-        spec = self.schema.specs[column]
-        change = new - own
-        allowed = ~np.isnan(change) & (column in self.mutable)  # blanks are neither filled in nor made
-        if spec.direction:
-            allowed &= change > 0 if spec.direction == "up" else change < 0
-        if isinstance(spec, Number):
-            low, high = spec.values(np.array(spec.advisable_codes))
-            allowed &= (low <= new) & (new <= high)
-            if spec.max_change is not None:
-                allowed &= np.abs(change).round(spec.places + 6) <= spec.max_change
-        elif spec.transitions is not None:
-            allowed &= np.isin(own * spec.levels + new, self._transitions[column])
-        return np.asarray(allowed)
-
     def quantiles(self, column: int, shares: Floats) -> Ints:
         """Codes at these ranks among the column's filled-in values."""
         return self.generator.encoding[column].density.filled_quantile(
             shares, self.schema.specs[column].levels
         )
 
-    def nearest_advisable(self, codes: Codes) -> Codes:
-        ends = [s.advisable_codes if isinstance(s, Number) else (0, s.levels) for s in self.schema.specs]
-        return np.clip(codes, *np.array(ends).T)
+    @cached_property
+    def landmarks(self) -> Ints:
+        """For each number that may change, the codes at which the classifier may bend, and both ends."""
+        marks = [
+            self.classifier.features.knots[column]
+            if isinstance(self.classifier, Classifier)
+            else np.r_[0, self.quantiles(column, LANDMARKS), self.schema.specs[column].levels]
+            for column in self.rules.numbers.tolist()
+        ]
+        most = max([2, *map(len, marks)])
+        padded = [np.pad(codes, (0, most - len(codes)), mode="edge") for codes in marks]
+        return np.array(padded, np.int64).reshape(-1, most)
 
     @cached_property
     def spreads(self) -> Floats:
         """Each number's median absolute deviation, in codes. Where that is zero, the mean one."""
         spreads = np.ones(len(self.numeric))
         for column in np.flatnonzero(self.numeric).tolist():
-            values = self.quantiles(column, np.linspace(0.001, 0.999, 500))
-            deviations = np.abs(values - np.median(values))
-            spreads[column] = max(1, np.median(deviations) or deviations.mean())
+            values = self.quantiles(column, np.linspace(0.001, 0.999, 499))
+            deviations = np.sort(np.abs(values - values[249]))
+            spreads[column] = max(1, deviations[249] or deviations.mean())
         return spreads
 
+    def efforts(self, own: Codes, new: Codes) -> Floats:
+        """By column: a number's change in median absolute deviations, and 1 for a changed category."""
+        return np.where(self.numeric, np.abs(new - own) / self.spreads, new != own)
+
     def distance(self, own: Codes, new: Codes) -> Floats:
-        """L1: numbers in median absolute deviations, and 1 for each changed category."""
-        return np.asarray(np.where(self.numeric, np.abs(new - own) / self.spreads, new != own).sum(axis=-1))
+        return np.asarray(self.efforts(own, new).sum(axis=-1))
 
-    def oddness(self, own: Codes, new: Codes) -> Floats:
-        """How much less the new values belong together than the patient's own, in nats."""
-        before, after = (self.generator.log_affinity(codes, self.schema.predictors) for codes in (own, new))
-        return np.maximum(before - after, 0).round(6)
-
-    @cached_property
-    def _transitions(self) -> dict[int, list[int]]:
-        pairs = {}
-        for column, spec in enumerate(self.schema.specs):
-            if isinstance(spec, Category) and spec.transitions is not None:
-                code = {name: index for index, name in enumerate(spec.categories)}
-                moves = spec.transitions.items()
-                pairs[column] = [
-                    code[start] * spec.levels + code[end] for start, ends in moves for end in ends
-                ]
-        return pairs
+    def affinity(self, codes: Codes) -> Floats:
+        """How well each row's values belong together, in nats."""
+        return self.generator.log_affinity(codes, self.schema.predictors).round(6)

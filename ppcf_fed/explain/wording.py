@@ -1,39 +1,64 @@
 """An explanation in plain words."""
 
-from ppcf_fed.explain.explainer import Explanation, Value, user_value
+import math
+
+from ppcf_fed.explain.explainer import Counterfactual, Explanation, Value, user_value
 from ppcf_fed.frozen import Floats
 from ppcf_fed.release.model import Manifest
-from ppcf_fed.schema import Category, Column
+from ppcf_fed.schema import Category, Column, Schema
 
 CAVEAT = "This describes how the model decides. It is not medical advice."
 
 
+def outcome(schema: Schema) -> str:
+    name = schema.columns[schema.target].label or schema.target
+    return name if schema.positive.casefold() in ("yes", "1", "true") else f"{name} being {schema.positive}"
+
+
+def chance(schema: Schema) -> str:
+    return "chance" if schema.wanted_decision else "risk"
+
+
+def decision(schema: Schema, explanation: Explanation) -> str:
+    return ("" if explanation.decision else "not ") + ("predicted" if schema.wanted_decision else "flagged")
+
+
+def score(manifest: Manifest, explanation: Explanation) -> str:
+    schema, threshold = manifest.table_schema, manifest.threshold
+    opening = f"The model puts the {chance(schema)} of {outcome(schema)}"
+    if explanation.risk is None:
+        return f"{opening} {'over' if explanation.decision else 'under'} its threshold."
+    return f"{opening} at {percent(explanation.risk, threshold)}; its threshold is {threshold:.1%}."
+
+
 def verdict(manifest: Manifest, explanation: Explanation) -> str:
-    schema = manifest.table_schema
-    outcome = schema.columns[schema.target].label or schema.target
-    if schema.positive.casefold() not in ("yes", "1", "true"):
-        outcome = f"{outcome} being {schema.positive}"
-    chance = "chance" if schema.wanted_decision else "risk"
-    decision = ("predicted" if schema.wanted_decision else "flagged") + "."
-    return (
-        f"{decision if explanation.decision else 'not ' + decision} The model puts the {chance} "
-        f"of {outcome} at {_percent(explanation.risk, manifest.threshold)}; "
-        f"its threshold is {manifest.threshold:.1%}."
+    return f"{decision(manifest.table_schema, explanation)}. {score(manifest, explanation)}"
+
+
+def condition(schema: Schema, patient: Floats, option: Counterfactual) -> str:
+    own = inputs(schema, patient)
+    *firsts, last = (
+        f"{schema.columns[name].label or name} were {shown(schema.columns[name], new)} instead of {own[name]}"
+        for name, new in option.changes.items()
     )
+    return f"If {', '.join(firsts)} and {last}." if firsts else f"If {last}."
 
 
 def options(manifest: Manifest, patient: Floats, explanation: Explanation) -> list[str]:
-    schema = manifest.table_schema
-    own = dict(zip(schema.names, patient.tolist(), strict=True))
-    sentences = []
-    for option in explanation.counterfactuals:
-        *firsts, last = (
-            _change(name, schema.columns[name], own[name], v) for name, v in option.changes.items()
-        )
-        changes = f"{', '.join(firsts)} and {last}" if firsts else last
-        chance = "Chance" if schema.wanted_decision else "Risk"
-        sentences.append(f"If {changes}. {chance}: {_percent(option.risk, manifest.threshold)}.")
-    return sentences
+    schema, word = manifest.table_schema, chance(manifest.table_schema).capitalize()
+    return [
+        condition(schema, patient, option)
+        + ("" if option.risk is None else f" {word}: {percent(option.risk, manifest.threshold)}.")
+        for option in explanation.counterfactuals
+    ]
+
+
+def inputs(schema: Schema, patient: Floats) -> dict[str, str]:
+    return {
+        name: "blank" if math.isnan(value) else shown(spec, user_value(spec, value))
+        for (name, spec), value in zip(schema.columns.items(), patient.tolist(), strict=True)
+        if name != schema.target
+    }
 
 
 def describe(manifest: Manifest, patient: Floats, explanation: Explanation) -> str:
@@ -50,11 +75,7 @@ def shown(spec: Column, value: Value) -> str:
     return f"{value:.15g} {spec.unit or ''}".strip()
 
 
-def _change(name: str, spec: Column, own: float, new: Value) -> str:
-    return f"{spec.label or name} were {shown(spec, new)} instead of {shown(spec, user_value(spec, own))}"
-
-
-def _percent(risk: float, threshold: float) -> str:
+def percent(risk: float, threshold: float) -> str:
     if f"{risk:.1%}" == f"{threshold:.1%}":
         return f"just {'under' if risk < threshold else 'over'} {threshold:.1%}"
     return "under 0.1%" if risk < 0.0005 else f"{risk:.1%}"

@@ -1,9 +1,8 @@
 """The risk model: a piecewise-linear curve for each column, and a hidden layer where columns interact."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from ppcf_fed.frozen import Floats, Frozen
+from ppcf_fed.frozen import Floats, Frozen, Ints
 from ppcf_fed.models.features import Features
 from ppcf_fed.schema import Codes
 
@@ -19,18 +18,27 @@ class Classifier(Frozen):
         product = features @ matrix[: len(self.hidden)]
         if self.hidden.size:
             # As a sparse product, because a dense one rounds differently from one batch to another.
-            product += csr_array(np.maximum(features @ self.hidden, 0)) @ matrix[len(self.hidden) :]
+            product += type(features)(np.maximum(features @ self.hidden, 0)) @ matrix[len(self.hidden) :]
         return product
 
     def log_odds(self, codes: Codes) -> Floats:
-        return self.terms_times(codes, self.weights)
+        if self.hidden.size:
+            return self.terms_times(codes, self.weights)
+        return self._heights(*self.features.place(codes)).sum(axis=1)
+
+    def curve(self, columns: Ints, codes: Ints) -> Floats:
+        """What each of these values adds to the log-odds through its column's curve."""
+        return self._heights(*self.features.place_values(columns, codes))
+
+    def _heights(self, lower: Ints, upper: Ints, share: Floats) -> Floats:
+        return self.weights[lower] * (1 - share) + self.weights[upper] * share
 
     def risk(self, codes: Codes) -> Floats:
         return sigmoid(self.log_odds(codes))
 
 
 def sigmoid(log_odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.clip(log_odds, -30, 30)))
+    return 1 / (1 + np.exp(-np.minimum(np.maximum(log_odds, -30), 30)))
 
 
 def influence(risks: Floats, norms: Floats, clip: float) -> Floats:

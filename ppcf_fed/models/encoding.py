@@ -78,7 +78,7 @@ class Cells(Frozen):
         return Cells(edges=self.edges, density=self.density.reweighted(self.edges, np.maximum(mass, 1e-9)))
 
     def encode(self, codes: Ints) -> Ints:
-        return np.searchsorted(self.edges[:-1], codes, side="right") - 1
+        return self.edges[1:-1].searchsorted(codes, side="right")
 
     def decode(self, cells: Ints, generator: np.random.Generator) -> Ints:
         shares = self.density.below(self.edges)[cells] + generator.random(len(cells)) * self.mass[cells]

@@ -1,13 +1,16 @@
 """Rows as inputs to a model: each value is shared between the two knots on either side of it."""
 
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from pydantic import model_validator
-from scipy.sparse import csr_array
 
-from ppcf_fed.frozen import Frozen, Ints
-from ppcf_fed.schema import Codes
+from ppcf_fed.frozen import Floats, Frozen, Ints
+from ppcf_fed.schema import MAX_COLUMNS, MAX_DIGITS, Codes
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Features(Frozen):
@@ -20,24 +23,47 @@ class Features(Frozen):
         for column, knots in self.knots.items():
             if column < 0 or knots.ndim != 1 or not len(knots) or (np.diff(knots.astype(float)) <= 0).any():
                 raise ValueError("each column's knots must rise")
+            if column >= MAX_COLUMNS or knots[0] < 0 or knots[-1] > 4 * 10**MAX_DIGITS:
+                raise ValueError("a knot lies outside any schema")
         return self
 
     @property
     def size(self) -> int:
         return sum(map(len, self.knots.values()))
 
-    def of(self, codes: Codes) -> csr_array:
+    def place(self, codes: Codes) -> tuple[Ints, Ints, Floats]:
+        """For each row and each of our columns: the knots on either side, and the upper one's share."""
+        return self.place_values(self._columns, np.ascontiguousarray(codes[:, self._columns]))
+
+    def place_values(self, columns: Ints, codes: Ints) -> tuple[Ints, Ints, Floats]:
+        """As `place`, for any codes beside the columns that they belong to."""
+        line, gaps, ends = self._line
+        first, last, shift = ends[:, columns]
+        points = np.minimum(np.maximum(codes, first), last) + shift
+        lower = line.searchsorted(points, side="right") - 1
+        beyond = points - line[lower]
+        return lower, lower + (beyond > 0), beyond / gaps[lower]
+
+    def of(self, codes: Codes) -> "csr_array":
         """A sparse matrix, whose product gives a row the same result in any batch, to the last bit."""
-        places = np.empty((2 * len(self.knots), len(codes)), np.int32)
-        shares = np.empty(places.shape)
-        offset = 0
-        for index, (column, knots) in enumerate(self.knots.items()):
-            position = np.interp(codes[:, column], knots, np.arange(len(knots)))
-            lower = position.astype(np.int32)
-            places[2 * index] = offset + lower
-            places[2 * index + 1] = offset + np.minimum(lower + 1, len(knots) - 1)
-            shares[2 * index + 1] = position - lower
-            shares[2 * index] = 1 - shares[2 * index + 1]
-            offset += len(knots)
-        starts = np.arange(len(codes) + 1) * len(places)
-        return csr_array((shares.T.ravel(), places.T.ravel(), starts), shape=(len(codes), offset))
+        from scipy.sparse import csr_array  # slow to import, and most explanations do without
+
+        lower, upper, share = self.place(codes)
+        shares, places = np.hstack([1 - share, share]), np.hstack([lower, upper])
+        starts = np.arange(len(codes) + 1) * places.shape[1]
+        return csr_array((shares.ravel(), places.ravel(), starts), shape=(len(codes), self.size))
+
+    @cached_property
+    def _columns(self) -> Ints:
+        return np.array(list(self.knots), np.int64)
+
+    @cached_property
+    def _line(self) -> tuple[Ints, Ints, Ints]:
+        """All columns' knots end to end, so that one search serves them all, and where each column lies."""
+        ends, parts, reached = np.zeros((3, MAX_COLUMNS), np.int64), [], 0
+        for column, knots in self.knots.items():
+            ends[:, column] = knots[0], knots[-1], reached - knots[0]
+            parts.append(knots - knots[0] + reached)
+            reached = int(parts[-1][-1]) + 1
+        line = np.concatenate(parts)
+        return line, np.diff(line, append=reached), ends

@@ -25,8 +25,10 @@ class Generator(Frozen):
         return np.split(self.probabilities, offsets(self.encoding)[1:-1], axis=1)
 
     @cached_property
-    def _logs_by_column(self) -> list[Floats]:
-        return [np.log(np.maximum(chances, 1e-30)).T.copy() for chances in self._by_column]
+    def _log_lifts(self) -> list[Floats]:
+        """By column, cell and component: how much likelier the component makes the cell."""
+        floored = (np.maximum(chances, 1e-30) for chances in self._by_column)
+        return [np.log(chances / (self.weights @ chances)).T.copy() for chances in floored]
 
     def given(self, categories: Mapping[int, int]) -> "Generator":
         """The generator of rows that have these categories, by column."""
@@ -73,13 +75,10 @@ class Generator(Frozen):
     def log_affinity(self, codes: Codes, columns: list[int]) -> Floats:
         """How much likelier each row's values are together than if the columns were independent."""
         joint = np.tile(np.log(np.maximum(self.weights, 1e-30)), (len(codes), 1))
-        apart = np.zeros(len(codes))
         for column in columns:
-            cells = self.encoding[column].encode(codes[:, column])
-            joint += self._logs_by_column[column][cells]
-            apart += np.log(np.maximum(self.weights @ self._by_column[column], 1e-30))[cells]
+            joint += self._log_lifts[column][self.encoding[column].encode(codes[:, column])]
         peak = joint.max(axis=1, keepdims=True)
-        return np.asarray(np.log(np.exp(joint - peak).sum(axis=1)) + peak[:, 0] - apart)
+        return np.asarray(np.log(np.exp(joint - peak).sum(axis=1)) + peak[:, 0])
 
 
 def grouping(encoding: Encoding, axis: Axis) -> Floats:

@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ppcf_fed.explain.explainer import explain
+from ppcf_fed.explain.explainer import answer
+from ppcf_fed.explain.metrics import answer_figures, mean
+from ppcf_fed.explain.query import Query
+from ppcf_fed.explain.request import USUAL_K, Request
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Ints
 from ppcf_fed.policy import Policy
@@ -16,7 +19,6 @@ Figures = dict[str, Any]
 
 BANDS = 12
 CATEGORIES_SHOWN = 12
-PATIENTS_EXPLAINED = 200
 
 
 def classifier_figures(task: Task, test: Codes) -> Figures:
@@ -25,10 +27,10 @@ def classifier_figures(task: Task, test: Codes) -> Figures:
     return {
         "auc": scores.auc(labels, risks),
         "threshold": task.threshold,
-        "sensitivity": _mean(flagged[labels]),
-        "specificity": _mean(~flagged[~labels]),
-        "mean_risk": _mean(risks),
-        "positive_share": _mean(labels),
+        "sensitivity": mean(flagged[labels]),
+        "specificity": mean(~flagged[~labels]),
+        "mean_risk": mean(risks),
+        "positive_share": mean(labels),
         "roc": scores.roc(labels, risks),
     }
 
@@ -44,24 +46,19 @@ def synthetic_figures(schema: Schema, real: Codes, synthetic: Codes) -> Figures:
 
 def explanation_figures(task: Task, baseline: Task, test: Codes, policy: Policy) -> Figures:
     """On test patients with the unwanted decision: who gets an answer, and whether its advice is sound."""
-    schema = task.schema
-    asking = test[~task.wins(test)][:PATIENTS_EXPLAINED]
-    explanations = list(explain(task, schema.rows(asking), 4, policy.method))
-    options = [(e.row, option.changes) for e in explanations for option in e.counterfactuals]
-    own = asking[[row for row, _ in options]]
-    rows = schema.rows(own)
-    for row, (_, changes) in zip(rows, options, strict=True):
-        for name, value in changes.items():
-            spec = schema.columns[name]
-            row[schema.names.index(name)] = (
-                spec.categories.index(value) if isinstance(spec, Category) else value
-            )
-    new = schema.codes(rows)
+    request = Request(
+        k=min(USUAL_K, policy.max_k), method=policy.method, dice=policy.dice, margin=policy.margin
+    )
+    slowest = policy.method == "dice" and policy.dice.chosen == "gradient"
+    own = test[~task.wins(test)][: 200 if policy.method == "search" else 3 if slowest else 20]
+    query = Query(task, request, task.schema.rows(own), own, task.schema.wanted_decision)
+    owners, rows = answer(query)
+    rise = baseline.classifier.log_odds(rows) - baseline.classifier.log_odds(own[owners])
     return {
-        "coverage": _mean([bool(e.counterfactuals) for e in explanations]),
-        "changes": _mean((new != own).sum(axis=1)),
-        "helps_without_noise": _mean(baseline.lead(new) > baseline.lead(own)),
-        "flips_without_noise": _mean(baseline.wins(new)),
+        "patients": len(own),
+        **answer_figures(query, owners, rows),
+        "helps_without_noise": mean(rise > 0 if query.wanted else rise < 0),
+        "flips_without_noise": mean(baseline.wins(rows)),
     }
 
 
@@ -89,10 +86,6 @@ def subgroup_figures(
 
 def auc(task: Task, test: Codes) -> float | None:
     return scores.auc(task.schema.labels(test), task.classifier.risk(test))
-
-
-def _mean(values: Any) -> float | None:
-    return float(np.mean(values)) if len(values) else None
 
 
 def _histogram(spec: Column, real: Ints, synthetic: Ints) -> Figures:

@@ -1,0 +1,47 @@
+"""Which of a patient's valid rows they are shown."""
+
+import numpy as np
+
+from ppcf_fed.explain.plans import PER_CHANGE
+from ppcf_fed.explain.query import Candidates, Query
+from ppcf_fed.frozen import Ints
+from ppcf_fed.schema import Codes
+
+AS_NEAR = 1.02  # the first answer may be this much further than the nearest, if it is simpler or likelier
+PER_ODDNESS = 0.5  # what one nat of lost plausibility costs, in median absolute deviations
+PER_OVERLAP = 0.15
+PER_REPEAT = 3.0  # for changing the very columns that a better answer changes
+
+
+def choose(query: Query, owners: Ints, rows: Codes) -> Candidates:
+    """Up to k rows a patient: the nearest, then those that are near, simple, likely and unlike the others."""
+    order = owners.argsort(kind="stable")
+    owners, rows, everyone = owners[order], rows[order], query.everyone
+    if not len(owners):
+        return owners, rows
+    efforts = query.efforts(owners, rows)
+    distances, changed = efforts.sum(axis=1), efforts > 0
+    affinity = query.task.affinity(np.concatenate([query.own, rows]))
+    oddness = np.maximum(affinity[owners] - affinity[len(everyone) :], 0)
+    costs = distances + PER_CHANGE * changed.sum(axis=1) + PER_ODDNESS * oddness
+    shares = efforts / distances[:, None]
+
+    firsts = owners.searchsorted(everyone)
+    places = np.arange(len(owners)) - firsts[owners]
+    table = np.full((len(everyone), places.max() + 1), np.inf)
+    table[owners, places] = distances
+    scores = np.where(distances <= AS_NEAR * table.min(axis=1)[owners], costs, np.inf)
+    likeness, chosen = np.ones(len(owners)), []
+    for _ in range(min(query.request.k, table.shape[1])):
+        table[owners, places] = scores
+        best = firsts + table.argmin(axis=1)
+        chosen.append(best[table.min(axis=1) < np.inf])
+        best = best[owners]
+        overlap = np.minimum(shares, shares[best]).sum(axis=1)
+        likeness += PER_OVERLAP * overlap / (1.02 - overlap) + PER_REPEAT * (changed == changed[best]).all(
+            axis=1
+        )
+        costs[(rows == rows[best]).all(axis=1)] = np.inf
+        scores = costs * likeness
+    kept = np.concatenate(chosen)
+    return owners[kept], rows[kept]

@@ -1,0 +1,127 @@
+"""What one request asks for, beyond its patients."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError
+
+from ppcf_fed.errors import InputError, suggest
+from ppcf_fed.frozen import Frozen, Record
+from ppcf_fed.inputs.cells import fold, parse_cells
+from ppcf_fed.policy import MAX_K, Dice, Margin, Method, Policy
+from ppcf_fed.release.model import Manifest
+from ppcf_fed.schema import MAX_CATEGORIES, MAX_COLUMNS, Category, Column, Schema
+
+USUAL_K = 4
+
+_Few = Field(max_length=MAX_COLUMNS)
+
+
+class Limits(Frozen):
+    """What any client may ask for. It can narrow the schema's rules, and never widen them."""
+
+    k: Annotated[int, Field(ge=1, le=MAX_K)] | None = Field(None, description="How many answers to look for")
+    fixed: Annotated[list[str], _Few] = Field([], description="Columns that this patient cannot change")
+    ranges: Annotated[dict[str, Annotated[list[Any], Field(max_length=MAX_CATEGORIES)]], _Few] = Field(
+        {}, description="By column, where every answer must lie: [lowest, highest], or a list of categories"
+    )
+    max_changes: Annotated[int, Field(ge=1, le=MAX_COLUMNS)] = Field(
+        MAX_COLUMNS, description="The most columns that an answer may change"
+    )
+    weights: Annotated[dict[str, Annotated[float, Field(ge=0.001, le=1000)]], _Few] = Field(
+        {}, description="By column, how hard a change is for this patient. The usual is 1"
+    )
+    margin: Margin = Field(0.0, description="How far past the threshold each answer's risk must be")
+
+
+class _Asked(Limits):
+    method: Method | None = None
+    dice: Dice | None = None
+
+
+class Request(Frozen):
+    """A request that fits the schema and the policy, with columns by position."""
+
+    k: int = USUAL_K
+    method: Method = "search"
+    dice: Dice = Dice()
+    fixed: list[int] = Field([])
+    ranges: dict[int, list[float]] = Field({})  # the two ends, or the categories' codes
+    max_changes: int = MAX_COLUMNS
+    weights: dict[int, float] = Field({})
+    margin: float = 0.0
+
+
+def read_request(asked: Mapping[str, Any], manifest: Manifest, policy: Policy) -> Request:
+    given = checked(_Asked, asked)
+    if given.dice and given.method not in (None, "dice"):
+        raise InputError(
+            f"dice: the {given.method} method does not use these settings. Remove one or the other."
+        )
+    schema, margin = manifest.table_schema, max(given.margin, policy.margin)
+    if given.k and given.k > policy.max_k:
+        raise InputError(f"k: this provider gives at most {policy.max_k} answers. Ask for fewer.")
+    if policy.hide_risk and given.margin > policy.margin:
+        raise InputError("margin: this provider hides the risk, which a margin would show. Remove it.")
+    room = 1 - manifest.threshold if schema.wanted_decision else manifest.threshold
+    if margin >= room:
+        raise InputError(
+            f"margin: no risk is {margin:g} past the threshold of {manifest.threshold:g}. "
+            f"Give less than {room:g}."
+        )
+    ranges = {_column("ranges", name, schema): values for name, values in given.ranges.items()}
+    return Request(
+        k=given.k or min(USUAL_K, policy.max_k),
+        method=given.method or ("dice" if given.dice else policy.method),
+        dice=given.dice or policy.dice,
+        fixed=[_column("fixed", name, schema) for name in given.fixed],
+        ranges={c: _range(schema.names[c], schema.specs[c], values) for c, values in ranges.items()},
+        max_changes=given.max_changes,
+        weights={_column("weights", name, schema): weight for name, weight in given.weights.items()},
+        margin=margin,
+    )
+
+
+def checked(kind: type[Record], arguments: Mapping[str, Any], *, strict: bool = False) -> Record:
+    """A record from a caller's arguments, where None means the default."""
+    try:
+        return kind.model_validate({k: v for k, v in arguments.items() if v is not None}, strict=strict)
+    except ValidationError as error:
+        raise InputError(*(_describe(kind, fault) for fault in error.errors()[:20])) from None
+
+
+def _describe(kind: type[Frozen], fault: Mapping[str, Any]) -> str:
+    key, given = ".".join(str(part)[:60] for part in fault["loc"]), fault["input"]
+    if fault["type"] == "extra_forbidden":
+        section = Dice if len(fault["loc"]) > 1 else kind
+        return f"{key}: unknown key. {suggest(str(fault['loc'][-1]), section.model_fields)}"
+    if fault["type"] == "literal_error":
+        known = re.findall("'(.*?)'", fault["ctx"]["expected"])
+        return f"{key}: there is no {str(given)[:60]!r}. {suggest(str(given), known)}"
+    shown = repr(given)[:60] if isinstance(given, str | int | float) else "this"
+    return f"{key}: {fault['msg'].removeprefix('Value error, ').replace('Input', shown)}."
+
+
+def _column(key: str, name: str, schema: Schema) -> int:
+    for column in schema.predictors:
+        if fold(schema.names[column]) == fold(name):
+            return column
+    raise InputError(f"{key}: there is no column {name[:60]!r}. {suggest(name, schema.predictor_columns)}")
+
+
+def _range(name: str, spec: Column, values: list[Any]) -> list[float]:
+    if isinstance(spec, Category):
+        # Built anew, so that no setting of the column turns a misspelling into a blank or another category.
+        listed = Category.model_construct(categories=spec.categories)
+        codes, faults = parse_cells(list(map(str, values)), listed, decimal_comma=False)
+        if faults or not values:
+            raise InputError(f"ranges.{name}: {next(iter(faults.values()), 'list at least one category.')}")
+        return codes.tolist()
+    try:
+        low, high = map(float, values)
+        if low <= high:
+            return [min(max(end, -1e18), 1e18) for end in (low, high)]
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"ranges.{name}: give two numbers, the lowest and then the highest.")

@@ -1,0 +1,63 @@
+"""The schema's rules, as arrays over its columns."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppcf_fed.frozen import Ints
+from ppcf_fed.schema import Category, Codes, Number, Rows, Schema
+
+SLACK = 1e-6  # of one step, for decimals that a float cannot hold
+
+
+class Rules:
+    def __init__(self, schema: Schema) -> None:
+        specs = schema.specs
+        self.mutable = np.array([spec.mutable for spec in specs])
+        self.mutable[schema.target_index] = False
+        self.up, self.down = (np.array([s.direction != way for s in specs]) for way in ("down", "up"))
+        self.scale, self.first, self.reach, self.lowest, self.highest = np.array(
+            [
+                (s.scale, s.first, np.inf if s.max_change is None else s.max_change, *s.advisable_codes)
+                if isinstance(s, Number)
+                else (1, 0, np.inf, 0, s.levels - 1)
+                for s in specs
+            ],
+            float,
+        ).T
+        self.numbers = np.flatnonzero(self.mutable & [isinstance(spec, Number) for spec in specs])
+        lists = {c: spec for c, spec in enumerate(specs) if isinstance(spec, Category) and self.mutable[c]}
+        # An *option* is one category of one column that may change. All are laid side by side.
+        sizes = np.array([spec.levels for spec in lists.values()], np.int64)
+        self.option_columns = np.repeat(np.array(list(lists), np.int64), sizes)
+        self.first_option = np.zeros(len(specs), np.int64)
+        self.first_option[list(lists)] = np.cumsum(sizes) - sizes
+        self.option_codes = np.arange(sizes.sum()) - self.first_option[self.option_columns]
+        self._transitions = {column: _transitions(spec) for column, spec in lists.items()}
+
+    def bounds(self, patients: Rows, own: Codes) -> tuple[Ints, Ints]:
+        """The lowest and highest code to which each value may move. They cross where it may not."""
+        # From the patient's exact value, which may be finer than the schema's decimals.
+        position, reach = patients * self.scale - self.first, self.reach * self.scale + SLACK
+        low = np.fmax(
+            np.ceil(position - reach), np.where(self.down, self.lowest, np.fmax(self.lowest, own + 1))
+        )
+        high = np.fmin(
+            np.floor(position + reach), np.where(self.up, self.highest, np.fmin(self.highest, own - 1))
+        )
+        high[np.isnan(patients) | ~self.mutable] = -1  # blanks are neither filled in nor made
+        return low.astype(np.int64), high.astype(np.int64)
+
+    def transitions(self, own: Codes) -> NDArray[np.bool_]:
+        """For each patient, the options that their own categories lead to."""
+        parts = [allowed[own[:, column]] for column, allowed in self._transitions.items()]
+        return np.concatenate([np.empty((len(own), 0), bool), *parts], axis=1)
+
+
+def _transitions(spec: Category) -> NDArray[np.bool_]:
+    allowed = np.full((spec.levels + 1, spec.levels), spec.transitions is None)
+    code = {name: index for index, name in enumerate(spec.categories)}
+    for start, ends in (spec.transitions or {}).items():
+        allowed[code[start], [code[end] for end in ends]] = True
+    if spec.other is not None:  # it stands for anything, so no advice can start or end there
+        allowed[code[spec.other]] = allowed[:, code[spec.other]] = False
+    return allowed

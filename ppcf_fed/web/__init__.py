@@ -1,0 +1,1 @@
+"""The provider over HTTP, and the page for a patient."""

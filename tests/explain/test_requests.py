@@ -1,0 +1,50 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from ppcf_fed import InputError
+from tests.explain.handmade import PATIENT, ask, changes, provider
+
+CURVES = {"bmi": lambda bmi: (bmi - 29.96) / 5}
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({"k": 0}, "k: 0 should be greater"),
+        ({"k": 6}, "at most 5"),
+        ({"method": "serch"}, "Did you mean 'search'"),
+        ({"fixd": ["bmi"]}, "Did you mean 'fixed'"),
+        ({"fixed": ["bni"]}, "Did you mean 'bmi'"),
+        ({"fixed": ["ill"]}, "no column 'ill'"),
+        ({"ranges": {"bmi": [30, 20]}}, "the lowest and then the highest"),
+        ({"ranges": {"bmi": [np.nan, 20]}}, "two numbers"),
+        ({"ranges": {"smoking": ["formr"]}}, "Did you mean 'former'"),
+        ({"weights": {"bmi": 0}}, "weights.bmi"),
+        ({"margin": 0.5}, "less than 0.5"),
+        ({"dice": {"variant": "random", "proximity_weight": 1}}, "only the gradient"),
+    ],
+)
+def test_a_bad_request_names_its_fault(request_, message):
+    with pytest.raises(InputError, match=message):
+        ask(provider(CURVES, policy={"max_k": 5}), **request_)
+
+
+def test_a_hidden_risk_is_nowhere():
+    model, patients = provider(CURVES, policy={"hide_risk": True}), pd.DataFrame([PATIENT])
+    answer = ask(model)
+    assert np.isnan([answer.risk, model.predict(patients).risk[0]]).all()
+    assert {option["risk"] for option in answer.counterfactuals} == {None}
+    assert "%" not in model.describe(patients)[0]
+    with pytest.raises(InputError, match="hides the risk"):
+        ask(model, margin=0.1)
+
+
+def test_the_operators_margin_and_cap_are_the_defaults():
+    answer = ask(provider(CURVES, policy={"margin": 0.2, "max_k": 2}), margin=0.1)
+    assert [option["risk"] < 0.3 for option in answer.counterfactuals] == [True, True]
+
+
+def test_the_other_outcome_is_explained_only_if_the_operator_allows_it():
+    assert changes(ask(provider(CURVES), {"bmi": 25})) == []
+    assert changes(ask(provider(CURVES, policy={"both_outcomes": True}), {"bmi": 25}, k=1)) == [{"bmi": 30}]

@@ -1,0 +1,117 @@
+"""The default search against brute force, and on hand-made models."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ppcf_fed.provider.provider import Provider
+from tests.explain.handmade import ask, changes, provider
+
+SMALL = {
+    "a": {"range": [0, 24], "decimals": 0},
+    "b": {"range": [0, 19], "decimals": 0, "direction": "down", "max_change": 8},
+    "c": {"range": [0, 14], "decimals": 0},
+    "d": {"categories": ["0", "1", "2"]},
+    "e": {"categories": ["0", "1"]},
+    "ill": {"categories": ["no", "yes"]},
+}
+EVERY_ROW = np.array(list(product(range(25), range(20), range(15), range(3), range(2), [0])))
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 2, 5]))
+def test_it_finds_an_answer_where_one_exists_and_the_first_is_nearly_the_nearest(seed, most):
+    random = np.random.default_rng(seed)
+
+    def curve(values):
+        slopes = np.repeat(random.normal(0.08, 0.06, 5), 6)[: len(values)]
+        return np.cumsum(slopes * (1 if len(values) > 3 else 5)) - 0.5
+
+    model = provider(dict.fromkeys("abcde", curve), columns=SMALL)
+    task, winning = model.task, EVERY_ROW[model.task.wins(EVERY_ROW)]
+    patients = EVERY_ROW[~task.wins(EVERY_ROW)]
+    patients = patients[random.permutation(len(patients))[:5]]
+    answers = model.explain(pd.DataFrame(patients, columns=list(SMALL)), max_changes=most).counterfactuals
+    for own, options in zip(patients, answers, strict=True):
+        allowed = winning[np.isin(own[1] - winning[:, 1], range(9)) & ((winning != own).sum(axis=1) <= most)]
+        assert bool(options) == bool(len(allowed))
+        if options:
+            first = [
+                int(options[0]["changes"].get(name, value)) for name, value in zip(SMALL, own, strict=True)
+            ]
+            assert task.distance(own, np.array(first)) <= 1.05 * task.distance(own, allowed).min()
+
+
+def test_the_first_answer_only_just_wins_and_safer_ones_make_up_the_number():
+    answer = ask(provider({"bmi": lambda bmi: bmi - 29.96}))
+    assert changes(answer)[0] == {"bmi": 29.9}
+    risks = [option["risk"] for option in answer.counterfactuals]
+    assert (len(risks), answer.reason) == (4, None)
+    assert risks == sorted(set(risks), reverse=True)
+
+
+def test_answers_differ_in_which_columns_they_change():
+    model = provider(
+        {
+            "bmi": lambda bmi: (bmi - 33) / 4,
+            "hdl": lambda hdl: (40 - hdl) / 12,
+            "flag": lambda f: 0.6 * f - 0.6,
+        }
+    )
+    assert len({tuple(answer) for answer in changes(ask(model))}) == 4
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ({"direction": "up"}, []),
+        ({"max_change": 7}, []),
+        ({"max_change": 7.1}, [{"bmi": 29.9}]),
+        ({"advisable": [20, 25]}, [{"bmi": 25}]),
+        ({"advisable": [30, 60]}, []),
+    ],
+)
+def test_rules_on_numbers_hold(rule, expected):
+    assert changes(ask(provider({"bmi": lambda bmi: bmi - 29.96}, bmi=rule), k=1)) == expected
+
+
+def test_a_value_finer_than_the_schema_counts_towards_max_change_and_ranges():
+    model = provider({"bmi": lambda bmi: bmi - 29.96}, bmi={"max_change": 7.1})
+    assert changes(ask(model, {"bmi": 37.04})) == []
+    assert changes(ask(model, {"hdl": 70.4}, ranges={"hdl": [50, 70]}))[0]["hdl"] <= 70
+
+
+def test_no_answer_leads_to_the_catch_all_category():
+    assert changes(ask(provider({"flag": lambda flag: flag - 0.5}, flag={"other": "0"}))) == []
+
+
+def test_the_wanted_outcome_may_be_the_positive_one():
+    assert changes(ask(provider({"bmi": lambda bmi: bmi - 40.04}, wanted="yes"), k=1)) == [{"bmi": 40.1}]
+
+
+def test_weights_turn_the_answer_away_from_what_is_hard():
+    model = provider({"bmi": lambda bmi: bmi - 35, "hdl": lambda hdl: (40 - hdl) / 4})
+    assert list(changes(ask(model))[0]) == ["bmi"]
+    assert list(changes(ask(model, weights={"BMI": 5}))[0]) == ["hdl"]
+
+
+def test_a_range_that_is_enough_by_itself_is_the_answer():
+    model = provider({"bmi": lambda bmi: bmi - 35})
+    assert changes(ask(model, ranges={"bmi": [20, 25]}, k=1)) == [{"bmi": 25}]
+
+
+def test_changes_that_help_only_together_are_found():
+    class Both:
+        def log_odds(self, codes):
+            return np.where((codes[:, 1] < 200) & (codes[:, 4] == 0), -1.0, 1.0)
+
+        def risk(self, codes):
+            return 1 / (1 + np.exp(-self.log_odds(codes)))
+
+    release = provider({}).release
+    model = Provider(replace(release, model=release.model.model_copy(update={"classifier": Both()})))
+    assert changes(ask(model))[0] == {"bmi": 29.9, "flag": "0"}

@@ -1,0 +1,202 @@
+import json
+import logging
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
+
+import httpx
+import pandas as pd
+import pytest
+
+from ppcf_fed import InputError
+from ppcf_fed.scenario import BUNDLED
+from ppcf_fed.web import keys as key_store
+from ppcf_fed.web.hosting import served
+from ppcf_fed.web.keys import DeniedError, Keys
+from tests.explain.handmade import PATIENT, provider
+
+CURVES = {"bmi": lambda bmi: (bmi - 29.96) / 5, "hdl": lambda hdl: (40 - hdl) / 20}
+
+
+def client(url, key=None):
+    return httpx.Client(
+        base_url=url, trust_env=False, timeout=60, headers={"Authorization": f"Bearer {key}"} if key else {}
+    )
+
+
+@pytest.fixture(scope="module")
+def http():
+    with served(provider(CURVES, policy={"max_k": 10})) as url, client(url) as session:
+        yield session
+
+
+def test_clients_at_once_each_get_what_python_gives(quickstart):
+    patients = pd.read_csv(BUNDLED / "nhanes/test.csv").head(120)
+    expected = [e.as_dict() | {"row": e.row % 3} for e in quickstart.explanations(patients, 3, fixed=["hdl"])]
+    records = json.loads(patients.to_json(orient="records"))
+    with served(quickstart) as url, client(url) as session, ThreadPoolExecutor(20) as pool:
+        bodies = [{"patients": records[i : i + 3], "k": 3, "fixed": ["hdl"]} for i in range(0, 120, 3)]
+        replies = list(pool.map(lambda body: session.post("/explain", json=body).json(), bodies))
+        predicted = session.post("/predict", json={"patients": records}).json()
+    assert [result for reply in replies for result in reply["results"]] == expected
+    assert predicted["results"] == quickstart.predict(patients).to_dict("records")
+    assert (
+        predicted["release"]
+        == sha256((quickstart.folder / "release/model.safetensors").read_bytes()).hexdigest()
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "why"),
+    [
+        (b"{", 422, "not JSON"),
+        (b"\xff", 422, "not JSON"),
+        (b"[" * 100_000, 422, "not JSON"),
+        (b'{"patients": [{"bmi": NaN}]}', 422, "not JSON"),
+        (b"[]", 422, "must be an object"),
+        (b" " * 8_000_001, 413, "8,000,000 bytes"),
+        ({}, 422, "patients"),
+        ({"patients": [PATIENT] * 1001}, 422, "at most 1000"),
+        ({"patients": [PATIENT | {"bmi": 500}]}, 422, "row 0, column 'bmi'"),
+        ({"patients": [PATIENT | {"bmi": 10**400}]}, 422, "bmi"),
+        ({"patients": [PATIENT | {"bmi": [1]}]}, 422, "bmi"),
+        ({"patients": [PATIENT | {"smoking": "curent"}]}, 422, "Did you mean 'current'"),
+        ({"patients": [PATIENT], "k": 11}, 422, "at most 10"),
+        ({"patients": [PATIENT], "k": True}, 422, "k: "),
+        ({"patients": [PATIENT], "method": "dice"}, 422, "unknown key"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_request_is_told_why(http, body, status, why):
+    reply = http.post("/explain", content=body if isinstance(body, bytes) else json.dumps(body))
+    assert (reply.status_code, why in reply.json()["detail"]) == (status, True), reply.text
+
+
+def test_a_body_of_unstated_length_is_cut_off_too(http):
+    assert http.post("/explain", content=(b" " * 1_000_000 for _ in range(9))).status_code == 413
+
+
+def test_without_keys_only_this_machines_names_are_answered(http):
+    assert http.post("/predict", json={"patients": []}, headers={"Host": "clinic.example"}).status_code == 403
+    assert http.post("/predict", json={"patients": []}).json()["results"] == []
+
+
+def test_a_hidden_risk_is_in_no_reply():
+    with served(provider(CURVES, policy={"hide_risk": True})) as url, client(url) as session:
+        explained = session.post("/explain", json={"patients": [PATIENT], "words": True})
+        (predicted,) = session.post("/predict", json={"patients": [PATIENT]}).json()["results"]
+    (result,) = explained.json()["results"]
+    assert {predicted["risk"], result["risk"], *(option["risk"] for option in result["counterfactuals"])} == {
+        None
+    }
+    assert "%" not in explained.text
+
+
+def test_no_value_is_logged_even_by_a_crash(caplog):
+    def crash(rows, _):
+        raise RuntimeError(rows.tolist())
+
+    model = provider(CURVES)
+    model.answers = crash
+    caplog.set_level(logging.DEBUG, logger="uvicorn")
+    with served(model) as url, client(url) as session:
+        reply = session.post("/explain", params={"bmi": 43.21}, json={"patients": [PATIENT | {"bmi": 43.21}]})
+    assert reply.status_code == 500
+    assert "RuntimeError" in caplog.text
+    assert "43.21" not in caplog.text + reply.text
+
+
+def test_a_keys_budget_survives_a_restart_and_only_answers_spend_it(tmp_path):
+    key = Keys(tmp_path / "keys.db", create=True).add("clinic", rate=100, budget=5)
+
+    def statuses(key, *bodies):
+        with served(provider(CURVES), Keys(tmp_path / "keys.db")) as url, client(url, key) as session:
+            return [session.post(path, json={"patients": patients}).status_code for path, patients in bodies]
+
+    assert statuses(None, ("/predict", [PATIENT])) == statuses("guess", ("/explain", [PATIENT])) == [401]
+    assert statuses(key, ("/explain", [PATIENT] * 2), ("/explain", [{}]), ("/predict", [PATIENT])) == [
+        200,
+        422,
+        200,
+    ]
+    assert statuses(key, *[("/explain", [PATIENT] * n) for n in (3, 2, 1)]) == [403, 200, 403]
+    assert not any(key.encode() in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_a_keys_rate_survives_a_restart_and_recovers(tmp_path, monkeypatch):
+    def charge(patients, at):
+        monkeypatch.setattr(key_store.time, "time", lambda: at)
+        Keys(tmp_path / "keys.db").charge("clinic", patients)
+
+    Keys(tmp_path / "keys.db", create=True).add("clinic", rate=60, budget=1000)
+    charge(60, at=1000)
+    with pytest.raises(DeniedError, match="again in 5 s") as denial:
+        charge(10, at=1005)
+    assert (denial.value.status, denial.value.headers) == (429, {"Retry-After": "5"})
+    charge(10, at=1010)
+
+
+def test_requests_at_once_cannot_overspend(tmp_path):
+    Keys(tmp_path / "keys.db", create=True).add("clinic", rate=1000, budget=25)
+    stores = [Keys(tmp_path / "keys.db") for _ in range(2)]
+    with ThreadPoolExecutor(8) as pool:
+        charges = [pool.submit(stores[turn % 2].charge, "clinic", 1) for turn in range(60)]
+    assert sum(charge.exception() is None for charge in charges) == 25
+
+
+def test_another_file_is_not_taken_for_keys_or_changed(tmp_path):
+    (tmp_path / "notes.txt").write_text("not a database, " * 20)
+    sqlite3.connect(tmp_path / "other.db").execute("CREATE TABLE keys (name)").connection.close()
+    for path in list(tmp_path.iterdir()):
+        before = path.read_bytes()
+        with pytest.raises(InputError, match="file of keys"):
+            Keys(path, create=True)
+        assert path.read_bytes() == before
+
+
+@pytest.fixture
+def private_release(quickstart, tmp_path):
+    folder = shutil.copytree(quickstart.folder / "release", tmp_path / "release")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"private": True}))
+    return folder
+
+
+def test_the_command_refuses_what_is_unsafe(ppcf, quickstart, private_release):
+    code, _, message = ppcf("serve", quickstart.folder)
+    assert (code, "not private" in message) == (2, True)
+    code, _, message = ppcf("serve", private_release, "--host", "0.0.0.0")
+    assert (code, "need API keys" in message) == (2, True)
+
+
+def test_the_command_passes_schemathesis_and_honours_a_revocation(ppcf, private_release, tmp_path):
+    keys = tmp_path / "keys.db"
+    key = ppcf("keys", "add", keys, "=clinic", "--rate", 10**6)[1].strip()
+    command = [sys.executable, "-m", "ppcf_fed", "serve", private_release, "--port", "0", "--keys", keys]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stderr.readline().split()[2]
+            # The provider forgives more spellings, and checks more, than a description can say.
+            fuzzed = subprocess.run(
+                [
+                    *(sys.executable, "-m", "schemathesis.cli", "run", f"{url}openapi.json", "--seed=0"),
+                    *("--max-examples=25", "--phases=fuzzing", "--header", f"Authorization: Bearer {key}"),
+                    "--exclude-checks=negative_data_rejection,positive_data_acceptance",
+                ],
+                cwd=tmp_path,
+                capture_output=True,
+                text=True,
+            )
+            assert fuzzed.returncode == 0, fuzzed.stdout + fuzzed.stderr
+            assert ppcf("keys", "revoke", keys, "=clinic")[0] == 0
+            with client(url, key) as session:
+                assert session.post("/predict", json={"patients": []}).status_code == 401
+                assert session.get("/health").json()["status"] == "ok"
+        finally:
+            server.send_signal(signal.SIGTERM)
+        assert ("Traceback" in server.stderr.read(), server.wait()) == (False, 0)
+    assert ppcf("keys", "list", keys)[1].splitlines()[1].startswith("'=clinic,1000000,10000,")
