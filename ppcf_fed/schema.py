@@ -173,11 +173,20 @@ _AnyColumn = Annotated[
 ]
 
 
+class DraftCost(Frozen):
+    """What `ppcf init` spent on finding a schema's facts. It goes wherever the schema goes."""
+
+    noise_multiplier: Annotated[float, Field(ge=0.001, le=1e9)]
+    delta: Annotated[float, Field(gt=0, le=0.01)]  # the chance that one patient's own category was shown
+    per_patient: bool = False  # otherwise each row was counted
+
+
 class Schema(Frozen):
     target: Name
     positive: Name
     wanted: Name | None = None
     columns: Annotated[dict[Name, _AnyColumn], Field(min_length=2, max_length=MAX_COLUMNS)]
+    draft: DraftCost | None = None
 
     @model_validator(mode="after")
     def _has_an_outcome(self) -> Self:

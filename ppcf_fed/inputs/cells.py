@@ -5,20 +5,24 @@ import re
 import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
-from functools import cache
+from hashlib import blake2s
 
 import numpy as np
 
 from ppcf_fed.errors import suggest
 from ppcf_fed.frozen import Floats
-from ppcf_fed.schema import Category, Column, Number
+from ppcf_fed.inputs.dates import date_value
+from ppcf_fed.schema import MAX_DIGITS, Category, Column, Number
 
 BLANKS = frozenset(
     {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", "\N{EM DASH}", "."}
 )
+MAX_FAULTS = 10_000  # distinct ones in a column, after which it is read no further
+_LARGEST = 10.0**MAX_DIGITS
 _TRUTHS = {"true": ("yes", "1"), "false": ("no", "0")}
 _UNSEEN = re.compile("[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}]")
 _DECIMAL = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d{1,3})?", re.ASCII)
+_WHOLE = re.compile(r"(\d+)[.,]0+")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
@@ -31,38 +35,61 @@ def fold(text: str) -> str:
     return folded.removeprefix("'")  # the mark that keeps a cell as text in a spreadsheet
 
 
+class Identifier:
+    """A column that names the patient. Each name is read as a number that stands for it."""
+
+    missing = False
+
+
 def parse_cells(
-    texts: list[str], column: Column, *, decimal_comma: bool, typed: bool = True
+    texts: list[str], column: Column | Identifier, *, decimal_comma: bool, typed: bool = True
 ) -> tuple[Floats, dict[int, str]]:
     """The value of each text, and what is wrong with those that have none, by position.
 
     `decimal_comma` says that the file's separator leaves the comma free to be the decimal mark.
-    Texts that were not `typed` are Python's own numbers, in which a point is always the decimal mark.
+    Texts that were not `typed` are a program's own numbers, in which a point is always the decimal mark.
     """
+    if isinstance(column, Identifier):
+        values = np.fromiter(map(_identity, texts), float, len(texts))
+        fault = "names no patient. Fill it in, or remove the row."
+        return values, {at: f"{texts[at]!r} {fault}" for at in np.flatnonzero(np.isnan(values)).tolist()}
     if isinstance(column, Category):
         parse, values = _category_parser(column), np.full(len(texts), np.nan)
     else:
-        parse = _number_parser(column, texts, "," if decimal_comma else ".")
-        # Most cells need no second look: plain numbers, in range, that cannot be thousands.
-        (low, high), values = column.range, np.fromiter(map(_plain, texts), float, len(texts))
-        values[(values < low) | (values > high)] = np.nan
-        if typed:
-            doubtful = (abs(values) >= 1) & (values * 1000 >= low) & (values * 1000 <= high)
-            for position in np.flatnonzero(doubtful).tolist():
-                if _MAYBE_THOUSANDS.fullmatch(texts[position].strip()):
-                    values[position] = np.nan
-    faults = {}
+        parse = _number_parser(column, texts, "," if decimal_comma else ".", ",." if typed else ",")
+        values = _beyond_doubt(texts, column, typed=typed)
+    faults: dict[int, str] = {}
     for position in np.flatnonzero(np.isnan(values)).tolist():
         text = texts[position].strip()
         try:
             values[position] = parse(text)
-        except ValueError as fault:
+        except ValueError as error:
             if fold(text) not in BLANKS:
-                faults[position] = f"{text[:60]!r} {fault}"
+                if len(faults) == MAX_FAULTS:
+                    break
+                faults[position] = f"{text[:60]!r} {error}"
             elif not column.missing:
                 blank = f"{text[:60]!r} counts as blank" if text else "is blank"
                 faults[position] = f"{blank}. Fill it in, or give the column `missing: true` in the schema."
     return values, faults
+
+
+def any_number(text: str, decimal_mark: str) -> float:
+    """A text's number, or NaN, with no schema and no other cell to go by."""
+    if (maybe := _MAYBE_THOUSANDS.fullmatch(text)) and maybe[1] != decimal_mark:
+        return float(text.replace(maybe[1], ""))
+    value = _plain(text)
+    value = _plain(_digits(text) or "") if math.isnan(value) else value
+    return value if abs(value) < _LARGEST else math.nan
+
+
+def _identity(text: str) -> float:
+    """Equal for 7, 007 and 7.0. A float holds the hash exactly."""
+    if not text.isdecimal():
+        if (text := fold(text)) in BLANKS:
+            return math.nan
+        text = whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    return int.from_bytes(blake2s(text.lstrip("0").encode(), digest_size=7).digest()) >> 3
 
 
 def _plain(text: str) -> float:
@@ -72,40 +99,69 @@ def _plain(text: str) -> float:
         return math.nan
 
 
-def _number_parser(column: Number, texts: list[str], usual_mark: str) -> Callable[[str], float]:
-    low, high = column.range
+def _digits(text: str) -> str | None:
+    """A number without the marks between its thousands, where they can be nothing else."""
+    if any(c.isdigit() and not c.isdecimal() for c in text):
+        return None  # folding would turn the footnote in 5² into a digit
+    text = fold(text).replace("\N{MINUS SIGN}", "-")
+    if _DECIMAL.fullmatch(text):
+        return text
+    return text.replace(grouped[1], "") if (grouped := _GROUPED.fullmatch(text)) else None
 
-    @cache
+
+def _beyond_doubt(texts: list[str], column: Number, *, typed: bool) -> Floats:
+    """Most cells need no second look: plain numbers, in range, that cannot be thousands. The rest are NaN."""
+    (low, high), values = column.range, np.fromiter(map(_plain, texts), float, len(texts))
+    values[(values < low) | (values > high)] = np.nan
+    for blank in column.blanks:
+        values[values == _plain(blank)] = np.nan
+    doubtful = (abs(values) >= 1) & (values * 1000 >= low) & (values * 1000 <= high)
+    for position in np.flatnonzero(doubtful & (values.round(3) == values)).tolist():
+        if (typed or "," in texts[position]) and _MAYBE_THOUSANDS.fullmatch(texts[position].strip()):
+            values[position] = np.nan
+    return values
+
+
+def _number_parser(column: Number, texts: list[str], usual_mark: str, doubted: str) -> Callable[[str], float]:
+    (low, high), blanks = column.range, set(map(spelling, column.blanks))
+    proven: list[set[str]] = []
+
     def decimal_marks() -> set[str]:
         """What the column's other cells, such as 1.5, prove. Failing that, what the schema expects."""
-        clear = (
-            t for t in map(str.strip, texts) if not _MAYBE_THOUSANDS.fullmatch(t) and _DECIMAL.fullmatch(t)
-        )
-        proven = {mark for text in clear for mark in ".," if mark in text}
-        return proven or ({usual_mark} if column.places >= 3 else set())
+        if not proven:
+            plain = filter(_DECIMAL.fullmatch, map(str.strip, texts))
+            proven.append({m for t in plain if not _MAYBE_THOUSANDS.fullmatch(t) for m in ".," if m in t})
+        return proven[0] or ({usual_mark} if column.places >= 3 else set())
+
+    def number(text: str) -> float:
+        if (digits := _digits(text)) is None:
+            raise ValueError("is not a number. Write digits only, with no unit.")
+        if (maybe := _MAYBE_THOUSANDS.fullmatch(digits)) and maybe[1] in doubted:
+            whole = int(digits.replace(maybe[1], ""))
+            clipped = column.outside == "clip" and maybe[1] != usual_mark and not low <= whole / 1000 <= high
+            if (clipped or low <= whole <= high) and decimal_marks() != {maybe[1]}:
+                raise ValueError(f"could mean {whole / 1000:g} or {whole}. Write {digits}0 or {whole}.")
+        return _plain(digits)
 
     def parse(text: str) -> float:
-        # Folding would turn the footnote in 5² into a digit.
-        text = "" if any(c.isdigit() and not c.isdecimal() for c in text) else fold(text)
-        text = text.replace("\N{MINUS SIGN}", "-")
-        if not _DECIMAL.fullmatch(text):
-            if not (grouped := _GROUPED.fullmatch(text)):
-                raise ValueError("is not a number. Write digits only, with no unit.")
-            text = text.replace(grouped[1], "")
-        elif maybe := _MAYBE_THOUSANDS.fullmatch(text):
-            whole = int(text.replace(maybe[1], ""))
-            if low <= whole <= high and decimal_marks() != {maybe[1]}:
-                raise ValueError(f"could mean {whole / 1000:g} or {whole}. Write {text}0 or {whole}.")
-        if not low <= (value := _plain(text)) <= high:
-            raise ValueError(
-                f"is outside the schema's range, {low:.15g} to {high:.15g}. Correct it, or the range."
-            )
-        return value
+        if blanks and spelling(text) in blanks:
+            return math.nan
+        value = date_value(fold(text), column) if column.date else number(text)
+        if low <= value <= high or (column.outside == "clip" and abs(value) < _LARGEST):
+            return value
+        if column.outside == "blank":
+            return math.nan
+        raise ValueError(
+            f"is outside the schema's range, {low:.15g} to {high:.15g}. Correct it or the range, "
+            "or give the column `outside: clip` or `outside: blank`."
+            if column.outside == "error"
+            else f"has over {MAX_DIGITS} digits. Correct it."
+        )
 
     return parse
 
 
-def _spelling(text: str) -> str | Decimal:
+def spelling(text: str) -> str | Decimal:
     """Equal for 1, 01 and 1.0, and exact for codes too long for a float."""
     folded = fold(text)
     return Decimal(folded.replace(",", ".")) if _DECIMAL.fullmatch(folded) else folded
@@ -121,17 +177,19 @@ def _category_parser(column: Category) -> Callable[[str], float]:
             if name in exact:
                 return exact[name]
         for name in () if loose else column.categories:
-            loose.setdefault(_spelling(name), []).append(name)
-        spelling = _spelling(text)
-        matches = loose.get(spelling) or [
-            name for same in _TRUTHS.get(str(spelling), ()) for name in loose.get(_spelling(same), [])
+            loose.setdefault(spelling(name), []).append(name)
+        spelled = spelling(text)
+        matches = loose.get(spelled) or [
+            name for same in _TRUTHS.get(str(spelled), ()) for name in loose.get(spelling(same), [])
         ]
-        if isinstance(spelling, Decimal) and _MAYBE_THOUSANDS.fullmatch(text):
-            matches = matches + loose.get(spelling * 1000, [])
+        if isinstance(spelled, Decimal) and _MAYBE_THOUSANDS.fullmatch(text):
+            matches = matches + loose.get(spelled * 1000, [])
         if len(matches) == 1:
             return exact[matches[0]]
         if matches:
             raise ValueError(f"could mean {matches[0]!r} or {matches[1]!r}. Spell it as the schema does.")
+        if column.other is not None and spelled not in BLANKS:
+            return exact[column.other]
         hint = suggest(text, column.categories) if next(hints, None) is not None else "Correct it."
         raise ValueError(f"is not among the declared categories. {hint}")
 

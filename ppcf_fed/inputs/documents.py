@@ -4,6 +4,7 @@ Scalars stay text until the model gives them a type, so `1e-5` is a number where
 and `no` or `01` is a category where a category belongs.
 """
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -94,6 +95,8 @@ class Document:
             problem = (
                 f"{fault['input'][:60]!r} is not a {kind}. Write it like {example}, with no comma or unit."
             )
+        elif fault["type"].startswith("date_"):
+            problem = "expected a date, written like 2024-12-31."
         elif fault["type"] == "value_error":
             problem = str(fault["ctx"]["error"])
         else:
@@ -104,39 +107,49 @@ class Document:
         return ": ".join(filter(None, [self.place(key), ".".join(key), problem + ending]))
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
-    """At most one byte more than `limit`, so that the caller can tell that the file is too large."""
+def read_bytes(path: Path, limit: int, remedy: str) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(limit + 1)
+            # Asking for `limit` bytes would set that much memory aside. A pipe does not know its size.
+            size, parts = os.fstat(file.fileno()).st_size, list[bytes]()
+            while size <= limit and (part := file.read(max(size, 2**20) if not parts else 2**20)):
+                parts.append(part)
+                size = sum(map(len, parts))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
     except ValueError:
         raise InputError(
             f"{str(path)!r}: not a file's name. Write the path with / between folders."
         ) from None
+    if size > limit:
+        raise InputError(f"{path}: over {limit:,} bytes, which is too large. {remedy}.")
+    return b"".join(parts)
 
 
-def decode(content: bytes, source: str, save_as: str = "UTF-8") -> str:
+def as_utf8(content: bytes, source: str, remedy: str, encoding: str = "utf-8") -> bytes:
     try:
-        text = content.decode()
-        position = content.find(b"\0")  # valid UTF-8, but a sign of UTF-16 or of a workbook
-    except UnicodeDecodeError as error:
-        position = error.start
+        if encoding != "utf-8" or not content.isascii():
+            content = content.decode(encoding).encode()
+        position = content.find(b"\0")  # valid, but a sign of UTF-16
+    except UnicodeError as error:
+        position = getattr(error, "start", 0)
+    except (LookupError, ValueError):
+        raise InputError(f"{source}: {encoding!r} is no encoding. Name one such as cp1252.") from None
     if position >= 0:
         line = len(content[: position + 1].splitlines())
-        raise InputError(f"{source}, line {line}: not text in the UTF-8 encoding. Save it as {save_as}.")
-    return text
+        raise InputError(f"{source}, line {line}: not text in the {encoding.upper()} encoding. {remedy}.")
+    return content
 
 
 def read_document(path: Path) -> Document:
-    return parse_document(read_bytes(path, MAX_BYTES), str(path))
+    return parse_document(read_bytes(path, MAX_BYTES, "Name a scenario or a schema"), str(path))
 
 
 def parse_document(content: bytes | str, source: str, *, numbered: bool = True) -> Document:
     if len(content) > MAX_BYTES:
         raise InputError(f"{source}: over {MAX_BYTES:,} bytes, too large for a scenario or a schema.")
-    text = decode(content if isinstance(content, bytes) else content.encode(errors="surrogatepass"), source)
+    content = content if isinstance(content, bytes) else content.encode(errors="surrogatepass")
+    text = as_utf8(content, source, "Save it as UTF-8").decode()
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     document = Document(source)
     values = characters = 0

@@ -24,6 +24,8 @@ def gaussian_mu(epsilon: float, delta: float) -> float:
 
 def gaussian_epsilon(mu: float, delta: float) -> float:
     """The least ε of μ-Gaussian DP at δ."""
+    if gaussian_delta(mu, 0) <= delta:
+        return 0.0
     return float(brentq(lambda epsilon: gaussian_delta(mu, epsilon) - delta, 0, mu * (mu + 20)))
 
 

@@ -6,16 +6,20 @@ at one order, fixed beforehand (Feldman and Zrnic 2021).
 """
 
 import math
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 from scipy.optimize import brentq
 
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.privacy import accounting
+from ppcf_fed.schema import DraftCost
 
 # Held back from ε and δ for the correction of integer noise (see noise.py) and for rounding.
 MARGIN = 0.001
+LEAST_LEFT = 0.02  # of the budget, after the draft
+DRAFT = "drafting the schema"
 
 
 class RefusalError(Exception):
@@ -33,12 +37,44 @@ class Charge(Frozen):
     sensitivity: float = 1.0
     members: int = 1
     colluding: int = 0
+    # A δ that the Gaussian mechanism does not account for, to be added to its own.
+    threshold_delta: Annotated[float, Field(ge=0, exclude_if=lambda delta: not delta)] = 0.0
+
+    def for_group(self, rows: int) -> "Charge":
+        """The same reply, for a patient with so many rows in it. Sampling then earns no credit."""
+        if rows == 1:
+            return self
+        # Each further row brings a count nearer its threshold, where the normal's hazard rate is under 10.
+        nearer = min(100, 10 * (rows - 1) / self.noise_multiplier) if self.threshold_delta else 0
+        changes = {
+            "noise_multiplier": self.noise_multiplier / rows,
+            "sensitivity": self.sensitivity * rows,
+            "sample_rate": 1.0,
+            "threshold_delta": min(1, self.threshold_delta * rows * math.exp(nearer)),
+        }
+        return self.model_copy(update=changes)
 
 
 class Limit(Frozen):
     epsilon: Annotated[float, Field(gt=0)] | None  # None is no privacy at all
     delta: Annotated[float, Field(gt=0, lt=1)]
     accounting: Literal["gaussian", "renyi"] = "gaussian"
+    draft: DraftCost | None = None  # spent before any request
+    hospitals_per_patient: Annotated[int, Field(ge=1)] = 1
+
+    @model_validator(mode="after")
+    def _covers_the_draft(self) -> Self:
+        if self.draft is None or self.epsilon is None:
+            return self
+        if self.capacity < LEAST_LEFT * self.model_copy(update={"draft": None}).capacity:
+            (draft,) = self.published([])
+            spent = accounting.gaussian_epsilon(1 / draft.noise_multiplier, self.delta)
+            raise ValueError(
+                f"drafting the schema spent ε = {spent:.2g} and δ = {draft.threshold_delta:.2g}, which "
+                f"leaves too little of ε = {self.epsilon:g} and δ = {self.delta:g}. Raise them, draft "
+                "with a lower --epsilon or --delta, or write the schema from public facts"
+            )
+        return self
 
     @property
     def order(self) -> float | None:
@@ -48,14 +84,34 @@ class Limit(Frozen):
 
     @property
     def capacity(self) -> float:
+        """What is left for requests."""
         if self.epsilon is None:
             return math.inf
-        epsilon, delta = self.epsilon * (1 - MARGIN), self.delta * (1 - MARGIN)
-        if (order := self.order) is None:
-            return accounting.gaussian_mu(epsilon, delta) ** 2
-        return epsilon - accounting.renyi_overhead(order, delta)
+        drafted = self.published([])
+        # A threshold that fails with chance p adds p to δ, and under 2p to ε: see docs/privacy.md.
+        failure = sum(charge.threshold_delta for charge in drafted)
+        epsilon, delta = self.epsilon * (1 - MARGIN) - 2 * failure, self.delta * (1 - MARGIN) - failure
+        if min(epsilon, delta) <= 0:
+            return 0.0
+        order, spent = self.order, sum(self._own_cost(charge.noise_multiplier) for charge in drafted)
+        if order is None:
+            return accounting.gaussian_mu(epsilon, delta) ** 2 - spent
+        return epsilon - accounting.renyi_overhead(order, delta) - spent
+
+    def published(self, charges: Iterable[Charge]) -> list[Charge]:
+        """The draft's charge and a hospital's own, as they weigh on a patient at all their hospitals."""
+        entries = [charge.for_group(self.hospitals_per_patient) for charge in charges]
+        if self.draft and self.epsilon is not None:
+            noise, delta = self.draft.noise_multiplier, self.draft.delta
+            draft = Charge(purpose=DRAFT, noise_multiplier=noise, threshold_delta=delta)
+            entries.insert(0, draft.for_group(1 if self.draft.per_patient else self.hospitals_per_patient))
+        return entries
 
     def cost(self, noise_multiplier: float, sample_rate: float = 1.0, steps: int = 1) -> float:
+        group = self.hospitals_per_patient  # as in `Charge.for_group`
+        return self._own_cost(noise_multiplier / group, sample_rate if group == 1 else 1.0, steps)
+
+    def _own_cost(self, noise_multiplier: float, sample_rate: float = 1.0, steps: int = 1) -> float:
         if noise_multiplier < 1e-6:
             return math.inf
         if (order := self.order) is None:

@@ -4,6 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.privacy.ledger import Charge, Limit
 from ppcf_fed.release.model import FORMAT_VERSION
@@ -17,13 +19,18 @@ class Spending(Frozen):
     epsilon: float | None
     delta: float
     neighbours: Literal["add or remove one patient"] = "add or remove one patient"
+    hospitals_per_patient: int = 1  # the entries allow for it already
     accounting: Literal["gaussian", "renyi"]
     renyi_order: float | None
     hospitals: dict[str, list[Charge]]
+    # Replies about patients who were not trained on. They are composed by themselves.
+    held_out: dict[str, list[Charge]] = Field(default_factory=dict)
 
     @classmethod
     def of(cls, limit: Limit, hospitals: dict[str, list[Charge]], *, private: bool) -> "Spending":
-        return cls(**limit.model_dump(), renyi_order=limit.order, hospitals=hospitals, private=private)
+        entries = {name: limit.published(charges) for name, charges in hospitals.items()}
+        terms = limit.model_dump(exclude={"draft"})
+        return cls(**terms, renyi_order=limit.order, hospitals=entries, private=private)
 
     @classmethod
     def read(cls, release: Path) -> "Spending":
@@ -33,8 +40,10 @@ class Spending(Frozen):
         """The share of the budget that each purpose took, at the hospital that stayed longest."""
         if self.epsilon is None:
             return {}
-        limit = Limit(epsilon=self.epsilon, delta=self.delta, accounting=self.accounting)
+        charges = max(self.hospitals.values(), key=len)
+        delta = self.delta - sum(charge.threshold_delta for charge in charges)
+        limit = Limit(epsilon=self.epsilon, delta=delta, accounting=self.accounting)
         costs: dict[str, float] = defaultdict(float)
-        for charge in max(self.hospitals.values(), key=len):
+        for charge in charges:
             costs[charge.purpose] += limit.cost(charge.noise_multiplier, charge.sample_rate, charge.steps)
         return {purpose: cost / limit.capacity for purpose, cost in costs.items()}

@@ -16,7 +16,7 @@ def promise(manifest: Manifest) -> str:
         )
     return (
         f"The release is differentially private at ε = {manifest.epsilon:g} and δ = {manifest.delta:g}, for "
-        f"adding or removing one patient's row. This holds against "
+        f"adding or removing one patient. This holds against "
         f"{holds_against(manifest.trust, manifest.colluding)}."
     )
 
@@ -24,8 +24,23 @@ def promise(manifest: Manifest) -> str:
 def summary(manifest: Manifest, spending: Spending) -> str:
     schema = manifest.table_schema
     spent = [f"{share:7.1%}  {purpose}" for purpose, share in spending.shares().items()]
+    public = "The schema and the hospitals' names, which are taken to be public."
+    if schema.draft:
+        public = (
+            "The names of the columns and hospitals, and whatever was written into the drafted schema "
+            "afterwards, which are taken to be public. The person who drafted it, who had the whole table."
+        )
+    several = f" Each patient may attend {spending.hospitals_per_patient} hospitals."
+    checking = [
+        f"ledger.json lists every reply of each of the {len(spending.hospitals)} hospitals as a Gaussian "
+        "mechanism, with its noise multiplier, sampling rate and steps. Compose one hospital's entries "
+        "with any accountant, such as the PLD accountant of Google's dp-accounting.",
+        "Take the draft's `threshold_delta` off δ first." * bool(schema.draft),
+        "Its `held_out` entries paid for evaluation.json. They concern other patients than those trained on, "
+        "so compose them by themselves." * bool(spending.held_out),
+    ]
     sections = {
-        "The promise": fill(promise(manifest)),
+        "The promise": fill(promise(manifest) + several * (spending.hospitals_per_patient > 1)),
         **({"Warning": fill(manifest.warning)} if manifest.warning else {}),
         "What is here": fill(
             f"A model that flags {schema.target} = {schema.positive} from a risk of "
@@ -35,15 +50,11 @@ def summary(manifest: Manifest, spending: Spending) -> str:
         ),
         "What each hospital spent": "\n".join(spent or ["No budget was kept."]),
         "What the promise does not cover": fill(
-            "The schema and the hospitals' names, which are taken to be public. Facts about the population, "
-            "and the model itself. A patient with several rows, who is protected only row by row. Any other "
-            "release from the same patients: their budgets add up. The run's metrics.json and report.html, "
-            "which are measured on real rows."
+            f"{public} Facts about the population, and the model itself. A patient with several rows that no "
+            "`patient_id` joins, or at more hospitals than allowed for. Any other release from the same "
+            "patients: their budgets add up. The run's metrics.json and report.html, which are measured on "
+            "real rows."
         ),
-        "How to check": fill(
-            f"ledger.json lists every reply of each of the {len(spending.hospitals)} hospitals as a Gaussian "
-            "mechanism, with its noise multiplier, sampling rate and steps. Compose one hospital's entries "
-            "with any accountant, such as the PLD accountant of Google's dp-accounting."
-        ),
+        "How to check": fill(" ".join(filter(None, checking))),
     }
     return "\n".join(f"{title}\n{'-' * len(title)}\n{text}\n" for title, text in sections.items())

@@ -1,5 +1,6 @@
 """Writing a release: its folder appears whole, or not at all."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +14,14 @@ from ppcf_fed.release.summary import summary
 SYNTHETIC = "synthetic.csv"
 
 
-def write_release(destination: Path, release: Release, spending: Spending, rows: int, seed: int) -> None:
+def write_release(
+    destination: Path,
+    release: Release,
+    spending: Spending,
+    rows: int,
+    seed: int,
+    extras: Mapping[str, bytes] = {},
+) -> None:
     layout, weights = pack(release.model)
     files = {
         MANIFEST: release.manifest.model_dump_json(indent=2).encode(),
@@ -21,6 +29,7 @@ def write_release(destination: Path, release: Release, spending: Spending, rows:
         LAYOUT: layout,
         WEIGHTS: weights,
         "summary.txt": summary(release.manifest, spending).encode(),
+        **extras,
     }
     destination.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=destination.parent, prefix=".") as scratch:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import Discriminator, Field, Tag, ValidationError, field_validator, model_validator
 
 from ppcf_fed.errors import suggest
 from ppcf_fed.frozen import Frozen
@@ -24,6 +24,15 @@ class Data(Section):
     test: Path | None = None
     table_schema: Schema = Field(alias="schema")
     subgroups: tuple[Name, ...] | None = None
+    patient_id: Name | None = None
+    encoding: Name = "utf-8"
+    skip_unknown_outcomes: bool = False
+
+    @model_validator(mode="after")
+    def _ids_stay_out_of_the_release(self) -> Self:
+        if self.patient_id and self.patient_id.casefold() in map(str.casefold, self.table_schema.columns):
+            raise ValueError(f"patient_id: {self.patient_id!r} is also in the schema. Remove it there")
+        return self
 
     @model_validator(mode="after")
     def _subgroups_are_categories(self) -> Self:
@@ -102,6 +111,7 @@ class Privacy(Section):
     delta: Annotated[float, Field(ge=1e-12, le=0.01)] = 1e-6
     trust: Trust = "secure"
     colluding: Annotated[int, Field(ge=0, le=MAX_HOSPITALS)] = 1
+    hospitals_per_patient: Annotated[int, Field(ge=1, le=100)] = 1
     noise_seed: Seed | None = None
 
     @field_validator("epsilon")
@@ -185,13 +195,24 @@ class Scenario(Section):
             raise ValueError("give either `data.train` or `hospitals.files`, and not both")
         return self
 
+    @model_validator(mode="after")
+    def _covers_the_draft(self) -> Self:
+        try:
+            _ = self.limit
+        except ValidationError as error:
+            raise ValueError(f"privacy: {error.errors()[0]['ctx']['error']}") from None
+        return self
+
     @property
     def limit(self) -> Limit:
+        # Only the long training of `deep` samples its batches, for which Rényi DP gives credit.
+        sampled = self.synthesizer.parts == "deep" and self.privacy.hospitals_per_patient == 1
         return Limit(
             epsilon=None if self.privacy.trust == "none" else self.privacy.epsilon,
             delta=self.privacy.delta,
-            # Only the long training of `deep` samples its batches, for which Rényi DP gives credit.
-            accounting="renyi" if self.synthesizer.parts == "deep" else "gaussian",
+            accounting="renyi" if sampled else "gaussian",
+            draft=self.data.table_schema.draft,
+            hospitals_per_patient=self.privacy.hospitals_per_patient,
         )
 
     def training(self, hospitals: int) -> Training:

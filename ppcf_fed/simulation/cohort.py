@@ -1,37 +1,37 @@
 """The simulation's patients: which are held out, and which hospital has each of the rest."""
 
+import logging
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-from pandas.util import hash_array
 
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.inputs.tables import read_table
-from ppcf_fed.scenario import ByColumn, Scenario
-from ppcf_fed.schema import Category, Codes, Column, Rows
+from ppcf_fed.inputs.patients import Patients, Site, ranks, read_patients, row_hashes
+from ppcf_fed.inputs.tables import locate, open_sheet
+from ppcf_fed.scenario.model import ByColumn, Data, Scenario
+from ppcf_fed.schema import Codes
+
+__all__ = ["Cohort", "Tables", "load_cohort", "read_tables", "row_hashes", "split_tables"]
 
 TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Tables:
-    """The scenario's files, read and checked. With a split by a column, that column comes last."""
+    """The scenario's files, read and checked."""
 
-    train: list[Rows]
-    test: Rows | None
+    train: Patients
+    test: Patients | None
 
     @cached_property
     def digest(self) -> str:
-        parts = [
-            None if rows is None else sha256(rows.tobytes()).hexdigest() for rows in (*self.train, self.test)
-        ]
+        arrays = [a for part in (self.train, self.test) if part for a in (part.codes, part.homes, part.ids)]
+        parts = [None if array is None else sha256(array.tobytes()).hexdigest() for array in arrays]
         return sha256(repr(parts).encode()).hexdigest()
 
 
@@ -52,79 +52,99 @@ def load_cohort(scenario: Scenario) -> Cohort:
 
 def split_tables(scenario: Scenario, tables: Tables) -> Cohort:
     data, names = scenario.data, scenario.hospitals.names
-    codes, homes, lots = _settle(tables.train, scenario)
+    train, lots = _settle(_at_few_hospitals(tables.train, scenario), scenario)
     if tables.test is None:
-        held_out = lots < TEST_SHARE
-        test, test_homes, codes, homes = codes[held_out], homes[held_out], codes[~held_out], homes[~held_out]
+        train, test = train.take(lots >= TEST_SHARE), train.take(lots < TEST_SHARE)
     else:
-        test, test_homes, _ = _settle([tables.test], scenario)
-        if scenario.hospitals.files:
-            test_homes[:] = -1
-    if not len(codes):
+        test, _ = _settle(_not_trained_on(tables.test, tables.train), scenario)
+    if not len(train.codes):
         raise InputError(f"{data.train or 'hospitals.files'}: no rows to train on. Add some.")
-    order = np.argsort(homes, kind="stable")
-    parts = np.split(codes[order], np.searchsorted(homes[order], np.arange(1, len(names))))
-    return Cohort(dict(zip(names, parts, strict=True)), test, test_homes)
+    order = np.argsort(train.homes, kind="stable")
+    parts = np.split(train.codes[order], np.searchsorted(train.homes[order], np.arange(1, len(names))))
+    return Cohort(dict(zip(names, parts, strict=True)), test.codes, test.homes)
 
 
 def read_tables(scenario: Scenario) -> Tables:
     """The scenario's tables, or else the faults of all of them at once."""
-    data, split, schema = scenario.data, scenario.hospitals.split, scenario.data.table_schema
-    faults = []
-
-    def read(path: Path | None, columns: dict[str, Column]) -> Rows | None:
+    data, split = scenario.data, scenario.hospitals.split
+    site = (split.column, split.names) if isinstance(split, ByColumn) else None
+    parts, faults, test = [], [], None
+    for path in filter(None, scenario.hospitals.files or [data.train]):
         try:
-            return None if path is None else read_table(path, columns)
+            parts.append(_read(path, data, data.patient_id, site))
         except InputError as error:
             faults.append(str(error))
-            return None
-
-    with_site = dict(schema.columns)
-    if isinstance(split, ByColumn):
-        # The space keeps it apart from the same column in the schema.
-        with_site[f" {split.column}"] = Category.model_construct(categories=split.names)
-    tables = [read(path, with_site) for path in scenario.hospitals.files or [data.train]]
-    test = read(data.test, schema.columns)
-    if data.test and isinstance(split, ByColumn):
-        with suppress(InputError):  # test patients may come from anywhere
-            test = read_table(data.test, with_site)
+    try:
+        test = _read_test(data.test, data, site) if data.test else None
+    except InputError as error:
+        faults.append(str(error))
     if faults:
         raise InputError(*faults)
-    return Tables([table for table in tables if table is not None], test)
+    tables = Tables(_joined(parts), test)
+    for note in _left_out(scenario, tables):
+        logging.getLogger(__name__).warning(note)
+    return tables
 
 
-def _settle(tables: list[Rows], scenario: Scenario) -> tuple[Codes, Ints, Floats]:
-    """The rows' codes, their hospitals, and the lots that decide which are held out."""
-    schema, hospitals = scenario.data.table_schema, scenario.hospitals
-    rows = np.concatenate(tables)
-    codes = schema.codes(rows)
-    homes = np.repeat(np.arange(len(tables)), list(map(len, tables)))
-    if isinstance(hospitals.split, ByColumn):
-        has_site = rows.shape[1] > codes.shape[1]
-        homes = rows[:, -1].astype(np.int64) if has_site else np.full(len(rows), -1)
-    for_test, for_home = _lots(np.c_[codes, homes], scenario.seed)
-    if not hospitals.files and not isinstance(hospitals.split, ByColumn):
-        homes = _deal(for_home, codes[:, schema.target_index], scenario)
-    return codes, homes, for_test
+def _read(path: Path, data: Data, patient_id: str | None, site: Site | None) -> Patients:
+    return read_patients(path, data.table_schema, patient_id, data.encoding, data.skip_unknown_outcomes, site)
 
 
-def row_hashes(codes: Codes, seed: int) -> NDArray[np.uint64]:
-    hashes = hash_array(np.full(len(codes), seed, np.uint64))
-    for column in codes.T:
-        hashes = hash_array(hashes + column.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15))
-    return hashes
+def _read_test(path: Path, data: Data, site: Site | None) -> Patients:
+    """Test patients may come from anywhere, and need no id: they are not in the release."""
+    names = open_sheet(path, data.table_schema.columns, data.encoding).names
+    patient_id = data.patient_id if data.patient_id and locate(names, [data.patient_id], "")[0] else None
+    if site:
+        with suppress(InputError):
+            return _read(path, data, patient_id, site)
+    test = _read(path, data, patient_id, None)
+    return replace(test, homes=np.full(len(test.homes), -1))
 
 
-def _lots(codes: Codes, seed: int) -> tuple[Floats, Floats]:
-    """Two even draws for each row, from a hash of that row alone. A shuffle would let one move the rest.
+def _joined(parts: list[Patients]) -> Patients:
+    """Each file is a hospital, unless a column says which."""
+    ids = [part.ids for part in parts if part.ids is not None]
+    return Patients(
+        np.concatenate([part.codes for part in parts]),
+        np.concatenate([part.homes + position for position, part in enumerate(parts)]),
+        np.concatenate(ids) if ids else None,
+        sum(part.without_outcome for part in parts),
+        sum(part.repeats for part in parts),
+    )
 
-    Identical rows are told apart by their number among their twins, so that they can part ways.
-    Removing one of them then removes only the last of those draws.
-    """
-    hashes = row_hashes(codes, seed)
-    twins = pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy(np.uint64)
-    hashes = hash_array(hashes + twins)
-    return (hashes >> 32) / 2**32, (hashes & 0xFFFFFFFF) / 2**32
+
+def _at_few_hospitals(train: Patients, scenario: Scenario) -> Patients:
+    if train.ids is None:
+        return train
+    places = ranks(train.ids, row_hashes(train.homes[:, None], train.ids))
+    return train.take(places < scenario.privacy.hospitals_per_patient)
+
+
+def _not_trained_on(test: Patients, train: Patients) -> Patients:
+    return test if test.ids is None or train.ids is None else test.take(~np.isin(test.ids, train.ids))
+
+
+def _left_out(scenario: Scenario, tables: Tables) -> list[str]:
+    train, test = tables.train, tables.test
+    reasons = {
+        "whose outcome is blank or not in the schema": train.without_outcome,
+        "as each patient counts once at a hospital": train.repeats,
+        "of patients at more hospitals than privacy.hospitals_per_patient. If each hospital numbers its own "
+        "patients, make their ids differ": len(train.codes) - len(_at_few_hospitals(train, scenario).codes),
+        "of data.test, whose patients are also trained on": (
+            len(test.codes) - len(_not_trained_on(test, train).codes) if test else 0
+        ),
+    }
+    return [f"Left out {n:,} row{'s' * (n > 1)} {reason}." for reason, n in reasons.items() if n]
+
+
+def _settle(patients: Patients, scenario: Scenario) -> tuple[Patients, Floats]:
+    """The patients at their hospitals, and the lots that decide which are held out."""
+    hospitals, (for_test, for_home) = scenario.hospitals, patients.lots(scenario.seed)
+    if hospitals.files or isinstance(hospitals.split, ByColumn):
+        return patients, for_test
+    outcomes = patients.codes[:, scenario.data.table_schema.target_index]
+    return replace(patients, homes=_deal(for_home, outcomes, scenario)), for_test
 
 
 def _deal(lots: Floats, outcomes: Ints, scenario: Scenario) -> Ints:

@@ -1,0 +1,65 @@
+"""What a table's file gives, whatever its format: a header, and the texts below it."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppcf_fed.errors import InputError
+from ppcf_fed.inputs.cells import fold
+
+MAX_LINES_ABOVE_HEADER = 50
+MAX_FIELDS = 20_000
+MAX_ROWS = 20_000_000
+MAX_CELLS = 200_000_000  # in the columns that are read
+
+# A column's distinct texts, each to be interpreted once, and which of them each row holds.
+Cells = tuple[list[str], NDArray[np.integer]]
+
+
+class Body(NamedTuple):
+    cells: dict[int, Cells]  # by position in the header
+    size: int
+    place: Callable[[int], str]  # of a row, as its author would count
+
+
+@dataclass(frozen=True)
+class Sheet:
+    source: str
+    names: list[str]
+    header_place: str
+    # The cells at some positions, given those of them that may hold no blank.
+    read: Callable[[list[int], list[int]], Body]
+    separator: str | None = None  # only where numbers were typed as text
+
+
+def loosely(heading: str) -> str:
+    return re.sub(r"[ _.-]+", " ", fold(heading))
+
+
+class HeaderSearch:
+    """Finds the first row that shows most of the `wanted` columns, among at least `fewest` names."""
+
+    def __init__(self, source: str, wanted: Iterable[str], fewest: int = 1) -> None:
+        self._source, self._names, self._fewest = source, list(wanted), fewest
+        self._wanted = set(map(loosely, self._names))
+        self.enough = len(self._wanted)
+
+    def shown(self, row: Sequence[str]) -> int:
+        if len(row) > MAX_FIELDS:
+            raise InputError(f"{self._source}: over {MAX_FIELDS:,} columns. Remove the unused ones.")
+        names = [name for name in row if name.strip()]
+        return len(self._wanted.intersection(map(loosely, names))) if len(names) >= self._fewest else 0
+
+    def failure(self) -> InputError:
+        names = ", ".join(islice(self._names, 12)) + (", ..." if len(self._names) > 12 else "")
+        return InputError(f"{self._source}: no header row. Start with a line that names {names}.")
+
+
+def require_size(source: str, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or rows * columns > MAX_CELLS:
+        raise InputError(f"{source}: over the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. Use fewer.")
