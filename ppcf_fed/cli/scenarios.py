@@ -1,7 +1,9 @@
 """Commands that take a scenario."""
 
+import shlex
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,22 +13,79 @@ from ppcf_fed.errors import TrainingError
 
 app = typer.Typer()
 
+Scenario = Annotated[str, typer.Argument(help="A scenario file, or a bundled one such as `quickstart`.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Replace a key, as in privacy.epsilon=2."),
+]
+
+
+@app.command()
+def init(
+    table: Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet or Excel file.")],
+    target: Annotated[str, typer.Option(help="The column of the outcome to predict.")],
+    out: Annotated[Path | None, typer.Option(help="The scenario file to write; else it is printed.")] = None,
+    positive: Annotated[str | None, typer.Option(help="The outcome whose risk is predicted.")] = None,
+    patient_id: Annotated[str | None, typer.Option(help="The column that tells patients apart.")] = None,
+    columns: Annotated[str | None, typer.Option(metavar="A,B,C", help="Use only these columns.")] = None,
+    epsilon: Annotated[float, typer.Option(help="The budget for the draft and a run together.")] = 1.0,
+    delta: Annotated[float, typer.Option(help="Likewise.")] = 1e-6,
+    encoding: Annotated[str, typer.Option(help="A text file's encoding, such as cp1252.")] = "utf-8",
+) -> None:
+    """Draft a scenario for a new table, finding its ranges and categories privately."""
+    from ppcf_fed.drafting import draft
+
+    text = draft.init(
+        table,
+        target,
+        out,
+        positive=positive,
+        patient_id=patient_id,
+        columns=None if columns is None else [name for name in columns.split(",") if name.strip()],
+        epsilon=epsilon,
+        delta=delta,
+        encoding=encoding,
+    )
+    if out is None:
+        print(text, end="")
+    else:
+        name = shlex.quote(str(out))
+        print(
+            f"Wrote {out}. Read it, then:\n  ppcf check {name}\n  ppcf run {name} --out DIR", file=sys.stderr
+        )
+
+
+@app.command()
+def check(scenario: Scenario, settings: Settings = None) -> None:
+    """List every fault of a scenario and its tables, or show how the budget will be spent."""
+    from ppcf_fed.drafting import checking
+
+    print(checking.check(scenario, _values(settings)))
+
 
 @app.command()
 def run(
-    scenario: Annotated[str, typer.Argument(help="A scenario file, or a bundled one such as `quickstart`.")],
+    scenario: Scenario,
     out: Annotated[Path, typer.Option(help="The folder for the release, the metrics and the report.")],
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Replace a key, as in privacy.epsilon=2."),
-    ] = None,
+    settings: Settings = None,
 ) -> None:
     """Simulate the hospitals, train, and write a release and a report."""
-    from ppcf_fed.inputs.documents import parse_document
-
-    pairs = (pair("--set", text, "KEY=VALUE") for text in settings or [])
-    values = {key: parse_document(value, f"--set {key}", numbered=False).tree for key, value in pairs}
-    result = ppcf_fed.run(scenario, out, values)
+    result = ppcf_fed.run(scenario, out, _values(settings))
     print(result)
     if result.failures:
         raise TrainingError("\n".join([*result.failures, "Run the same command again to retry them."]))
+
+
+@app.command()
+def json_schema() -> None:
+    """Print the JSON Schema that gives editors completion for scenarios."""
+    from ppcf_fed.scenario import completion
+
+    print(completion.json_schema(), end="")
+
+
+def _values(settings: list[str] | None) -> dict[str, Any]:
+    from ppcf_fed.inputs.documents import parse_document
+
+    pairs = (pair("--set", text, "KEY=VALUE") for text in settings or [])
+    return {key: parse_document(value, f"--set {key}", numbered=False).tree for key, value in pairs}

@@ -135,7 +135,9 @@ def _number_parser(column: Number, texts: list[str], usual_mark: str, doubted: s
 
     def number(text: str) -> float:
         if (digits := _digits(text)) is None:
-            raise ValueError("is not a number. Write digits only, with no unit.")
+            raise ValueError(
+                "is not a number. Write digits with no unit, or list it in the column's `blanks`."
+            )
         if (maybe := _MAYBE_THOUSANDS.fullmatch(digits)) and maybe[1] in doubted:
             whole = int(digits.replace(maybe[1], ""))
             clipped = column.outside == "clip" and maybe[1] != usual_mark and not low <= whole / 1000 <= high
@@ -152,7 +154,7 @@ def _number_parser(column: Number, texts: list[str], usual_mark: str, doubted: s
         if column.outside == "blank":
             return math.nan
         raise ValueError(
-            f"is outside the schema's range, {low:.15g} to {high:.15g}. Correct it or the range, "
+            f"is outside the schema's range, {low:.15g} to {high:.15g}. Correct it, or the range, "
             "or give the column `outside: clip` or `outside: blank`."
             if column.outside == "error"
             else f"has over {MAX_DIGITS} digits. Correct it."

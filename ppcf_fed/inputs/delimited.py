@@ -20,7 +20,14 @@ import numpy as np
 
 from ppcf_fed.errors import InputError
 from ppcf_fed.inputs.documents import as_utf8
-from ppcf_fed.inputs.sheet import MAX_LINES_ABOVE_HEADER, Body, HeaderSearch, Sheet, require_size
+from ppcf_fed.inputs.sheet import (
+    FAULTS_SHOWN,
+    MAX_LINES_ABOVE_HEADER,
+    Body,
+    HeaderSearch,
+    Sheet,
+    require_size,
+)
 
 SEPARATORS = ",;\t|"
 MAX_LINE = 5_000_000  # bytes; the header must end within as many
@@ -78,8 +85,8 @@ def _split(content: bytes, source: str, header: _Header, positions: list[int], r
     require_size(source, ends - header.line, len(positions))
     if len(content) > _LARGE and (body := _split_regular(content, header, positions, ends)):
         return body
-    lines = array("i")
-    records = _records(content, source, header, lines.append, may_be_uneven=header.width - 1 in required)
+    lines, faults = array("i"), list[str]()
+    records = _records(content, header, lines.append, faults, may_be_uneven=header.width - 1 in required)
     distinct = {at: defaultdict[str, int](count().__next__) for at in positions}
     which = {at: array("i") for at in positions}
     while batch := list(islice(records, _RECORDS_AT_ONCE)):
@@ -87,7 +94,7 @@ def _split(content: bytes, source: str, header: _Header, positions: list[int], r
         for at in distinct:
             which[at].fromlist(list(map(distinct[at].__getitem__, texts[at])))
     cells = {at: (list(distinct[at]), np.asarray(which[at])) for at in positions}
-    return Body(cells, len(lines), lambda row: f"line {lines[row]}")
+    return Body(cells, len(lines), lambda row: f"line {lines[row]}", [f"{source}, {f}" for f in faults])
 
 
 def _split_regular(content: bytes, header: _Header, positions: list[int], ends: int) -> Body | None:
@@ -127,46 +134,55 @@ def _split_regular(content: bytes, header: _Header, positions: list[int], ends: 
 
 
 def _records(
-    content: bytes, source: str, header: _Header, note_line: Callable[[int], None], *, may_be_uneven: bool
+    content: bytes,
+    header: _Header,
+    note_line: Callable[[int], None],
+    faults: list[str],
+    *,
+    may_be_uneven: bool,
 ) -> Iterator[list[str]]:
-    """Each row that is not empty, checked to line up with the header."""
+    """Each row that is not empty and lines up with the header. The others add to `faults`."""
     (names, header_end, separator), width = header, header.width
     # Strict, or a quote left open would swallow rows. Spaces after a closing quote are harmless.
     content = re.sub(rb'" +(?=[%b\r\n]|\Z)' % separator.encode(), b'"', content)
     body = islice(_lines(content), header_end, None)
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
     first_of_length: dict[int, int] = {}
-    start, length = header_end + 1, 0
+    start = header_end + 1
     try:
         for record in reader:
-            line, start = start, header_end + reader.line_num + 1
+            line, start, length = start, header_end + reader.line_num + 1, len(record)
             if not (record and record[0].strip()) and not "".join(record).strip():
                 continue
-            if len(record) != length:
-                first_of_length.setdefault(length := len(record), line)
             if length < width:
-                raise InputError(
-                    f"{source}, line {line}: has {length} of the header's {width} fields, and ends "
-                    f"before column {names[length]!r}. Add a separator for each blank, or remove the line."
+                faults.append(
+                    f"line {line}: has {length} of the header's {width} fields, and ends before "
+                    f"column {names[length]!r}. Complete it, with a separator for each blank, or remove it."
                 )
-            if length > width and "".join(record[width:]).strip():
-                may_be_uneven = False
-                if "".join(record[len(names) :]).strip():
-                    raise InputError(
-                        f"{source}, line {line}: has {length} fields, but the header has {width}. "
-                        f"Put quotes around any value that holds {separator!r}, or name the extra column."
-                    )
-            note_line(line)
-            yield record
+            elif length > width and "".join(record[len(names) :]).strip():
+                faults.append(
+                    f"line {line}: has {length} fields, but the header has {width}. "
+                    f"Put quotes around any value that holds {separator!r}, or name the extra column."
+                )
+            else:
+                if length > width and "".join(record[width:]).strip():
+                    may_be_uneven = False
+                first_of_length.setdefault(length, line)
+                note_line(line)
+                yield record
+                continue
+            if len(faults) == FAULTS_SHOWN:
+                faults.append(f"line {line}: the file was read no further.")
+                return
     except csv.Error as error:
-        raise InputError(
-            f"{source}, line {start}: a quote is left open or misplaced ({error}). "
+        faults.append(
+            f"line {start}: a quote is left open or misplaced ({error}). "
             'Close it, and write a quote inside quotes as "".'
-        ) from None
+        )
     # A spare separator may be trailing, or may have split a value and pushed a blank off the end.
     if len(first_of_length) > 1 and not may_be_uneven:
         most, fewest = max(first_of_length), min(first_of_length)
-        raise InputError(
-            f"{source}, line {first_of_length[most]}: has {most} fields, but line {first_of_length[fewest]} "
+        faults.append(
+            f"line {first_of_length[most]}: has {most} fields, but line {first_of_length[fewest]} "
             f"has {fewest}. Put quotes around any value that holds {separator!r}, or remove the spare one."
         )

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ppcf_fed.errors import InputError
+from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.inputs.cells import fold
 
 MAX_LINES_ABOVE_HEADER = 50
+FAULTS_SHOWN = 10  # of one column, or of lines that cannot be split
 MAX_FIELDS = 20_000
 MAX_ROWS = 20_000_000
 MAX_CELLS = 200_000_000  # in the columns that are read
@@ -25,6 +26,7 @@ class Body(NamedTuple):
     cells: dict[int, Cells]  # by position in the header
     size: int
     place: Callable[[int], str]  # of a row, as its author would count
+    faults: Sequence[str] = ()  # of rows that could not be split, and are not among the cells
 
 
 @dataclass(frozen=True)
@@ -47,15 +49,21 @@ class HeaderSearch:
     def __init__(self, source: str, wanted: Iterable[str], fewest: int = 1) -> None:
         self._source, self._names, self._fewest = source, list(wanted), fewest
         self._wanted = set(map(loosely, self._names))
+        self._seen: list[str] = []
         self.enough = len(self._wanted)
 
     def shown(self, row: Sequence[str]) -> int:
         if len(row) > MAX_FIELDS:
             raise InputError(f"{self._source}: over {MAX_FIELDS:,} columns. Remove the unused ones.")
         names = [name for name in row if name.strip()]
+        self._seen += names[: 500 - len(self._seen)]
         return len(self._wanted.intersection(map(loosely, names))) if len(names) >= self._fewest else 0
 
     def failure(self) -> InputError:
+        if len(self._names) == 1:
+            near = suggest(self._names[0], (name[:200] for name in self._seen))
+            remedy = near if near.endswith("?") else "Name a column of its header row."
+            return InputError(f"{self._source}: there is no column {self._names[0]!r}. {remedy}")
         names = ", ".join(islice(self._names, 12)) + (", ..." if len(self._names) > 12 else "")
         return InputError(f"{self._source}: no header row. Start with a line that names {names}.")
 

@@ -11,14 +11,13 @@ from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.inputs.cells import MAX_FAULTS, Identifier, fold, parse_cells
 from ppcf_fed.inputs.delimited import open_delimited
 from ppcf_fed.inputs.documents import read_bytes
-from ppcf_fed.inputs.sheet import Cells, HeaderSearch, Sheet, loosely
+from ppcf_fed.inputs.sheet import FAULTS_SHOWN, Cells, HeaderSearch, Sheet, loosely
 from ppcf_fed.schema import Column, Rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_BYTES = 1_000_000_000
-FAULTS_SHOWN_PER_COLUMN = 3
 
 Columns = Mapping[str, Column | Identifier]
 
@@ -51,7 +50,11 @@ def read_table(path: Path, columns: Columns, encoding: str = "utf-8") -> Rows:
         np.empty((len(columns), body.size)).T,
         {name: body.cells[at] for name, at in positions.items()},
     )
-    if faults := [*faults, *_fill(rows, cells, columns, body.place, sheet.source, sheet.separator)]:
+    if faults := [
+        *faults,
+        *body.faults,
+        *_fill(rows, cells, columns, body.place, sheet.source, sheet.separator),
+    ]:
         raise InputError(*faults)
     return rows
 
@@ -159,8 +162,8 @@ def _fill(
         if not problems:
             continue
         bad = np.flatnonzero(np.isin(which, list(problems)))
-        for row in bad[:FAULTS_SHOWN_PER_COLUMN].tolist():
+        for row in bad[:FAULTS_SHOWN].tolist():
             yield f"{source}, {place(row)}, column {name.strip()!r}: {problems[which[row]]}"
-        if (more := len(bad) - FAULTS_SHOWN_PER_COLUMN) > 0:
+        if (more := len(bad) - FAULTS_SHOWN) > 0:
             count = f"{'over ' * (len(problems) >= MAX_FAULTS)}{more:,} more fault{'s' * (more > 1)}"
             yield f"{source}, column {name.strip()!r}: and {count}."

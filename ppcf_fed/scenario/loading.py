@@ -12,7 +12,7 @@ from typing import Any
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.inputs.documents import Document, Key, read_document
-from ppcf_fed.scenario.model import Scenario, Seed
+from ppcf_fed.scenario.model import Data, Scenario, Seed
 
 MAX_RUNS = 2_000
 
@@ -34,6 +34,17 @@ class Variant:
 def load_scenario(source: Source, settings: Settings = ()) -> Scenario:
     """The scenario without its sweep, with each dotted key of `settings` replaced."""
     return _read(source, settings)[0].validate(Scenario)
+
+
+def load_tables_part(source: Source, settings: Settings = ()) -> Scenario:
+    """Only what it takes to read the tables, whatever is wrong with the rest."""
+    document = _read(source, settings)[0]
+    hospitals = {key: value for key in ("files", "split") if (value := document.get(("hospitals", key)))}
+    data = document.get(("data",))
+    known = {field.alias or name for name, field in Data.model_fields.items()}
+    data = {key: value for key, value in data.items() if key in known} if isinstance(data, dict) else data
+    document.tree = {"data": data, "hospitals": hospitals, "privacy": {"trust": "none"}}
+    return document.validate(Scenario)
 
 
 def load_variants(source: Source, settings: Settings = ()) -> list[Variant]:

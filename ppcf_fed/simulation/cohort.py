@@ -16,7 +16,7 @@ from ppcf_fed.inputs.tables import locate, open_sheet
 from ppcf_fed.scenario.model import ByColumn, Data, Scenario
 from ppcf_fed.schema import Codes
 
-__all__ = ["Cohort", "Tables", "load_cohort", "read_tables", "row_hashes", "split_tables"]
+__all__ = ["Cohort", "Tables", "load_cohort", "read_tables", "row_hashes", "split_tables", "tables_key"]
 
 TEST_SHARE = 0.2
 
@@ -62,6 +62,12 @@ def split_tables(scenario: Scenario, tables: Tables) -> Cohort:
     order = np.argsort(train.homes, kind="stable")
     parts = np.split(train.codes[order], np.searchsorted(train.homes[order], np.arange(1, len(names))))
     return Cohort(dict(zip(names, parts, strict=True)), test.codes, test.homes)
+
+
+def tables_key(scenario: Scenario) -> str:
+    """Equal for scenarios that read the same tables."""
+    split = scenario.hospitals.split
+    return repr((scenario.data, scenario.hospitals.files, split if isinstance(split, ByColumn) else None))
 
 
 def read_tables(scenario: Scenario) -> Tables:

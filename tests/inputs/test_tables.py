@@ -152,11 +152,12 @@ def test_lines_are_counted_as_an_editor_counts_them(read, ending, between, line)
 
 
 def test_every_column_is_reported_and_long_lists_are_cut(read):
-    faults = refusal(read, "age,pain,flag\n" + "5,NA,1\n" * 10 + "25,NA,7\n").splitlines()
-    assert len(faults) == 6
+    faults = refusal(read, "age,pain,flag\n" + "5,NA,1\n" * 17 + "25,NA,7\n25\n").splitlines()
+    assert len(faults) == 14
     assert "no column 'waist_cm'" in faults[0]
-    assert "column 'age': and 7 more faults" in faults[4]
-    assert "line 12, column 'flag'" in faults[5]
+    assert "column 'age': and 7 more faults" in faults[12]
+    assert "line 19, column 'flag'" in faults[13]
+    assert "line 20: has 1 of the header's 3 fields" in faults[1]
 
 
 def test_a_long_irregular_file_keeps_its_rows_in_order(read):

@@ -1,0 +1,1 @@
+"""Helping a user to a scenario: drafting one privately from a table, and checking one."""
