@@ -14,13 +14,14 @@ from ppcf_fed.cli.options import Release, pair
 app = typer.Typer()
 
 Patients = Annotated[Path, typer.Argument(help="A table with one patient a row.")]
+Encoding = Annotated[str, typer.Option(help="The text encoding of a CSV file, such as windows-1252.")]
 
 
 @app.command()
-def predict(release: Release, patients: Patients) -> None:
+def predict(release: Release, patients: Patients, encoding: Encoding = "utf-8") -> None:
     """Print each patient's risk and decision, as CSV."""
     provider = ppcf_fed.load(release)
-    columns = provider.predictions(provider.read(patients))
+    columns = provider.predictions(provider.read(patients, encoding))
     print(*columns, sep=",")
     sys.stdout.writelines(map("{},{},{}\n".format, *(values.tolist() for values in columns.values())))
 
@@ -50,6 +51,7 @@ def explain(
     method: options.Method = None,
     dice: options.Dice = None,
     dice_weights: options.DiceWeights = None,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Say what would have changed each patient's decision."""
     from ppcf_fed import progress
@@ -66,7 +68,7 @@ def explain(
         margin=margin,
         **options.method(method, dice, dice_weights),
     )
-    rows = provider.read(patients)
+    rows = provider.read(patients, encoding)
     with progress.shown():
         found = provider.answers(rows, request)
         if as_json:

@@ -8,9 +8,9 @@ from ppcf_fed.frozen import Ints
 from ppcf_fed.schema import Codes
 
 AS_NEAR = 1.02  # the first answer may be this much further than the nearest, if it is simpler or likelier
-PER_ODDNESS = 0.5  # what one nat of lost plausibility costs, in median absolute deviations
-PER_OVERLAP = 0.15
-PER_REPEAT = 3.0  # for changing the very columns that a better answer changes
+PER_ODDNESS = 1.0  # what one nat of lost plausibility costs, in median absolute deviations
+PER_OVERLAP = 0.05
+VARIETY_WORTH = 2.0  # new columns may cost this many times as much as those of a better answer
 
 
 def choose(query: Query, owners: Ints, rows: Codes) -> Candidates:
@@ -38,10 +38,10 @@ def choose(query: Query, owners: Ints, rows: Codes) -> Candidates:
         chosen.append(best[table.min(axis=1) < np.inf])
         best = best[owners]
         overlap = np.minimum(shares, shares[best]).sum(axis=1)
-        likeness += PER_OVERLAP * overlap / (1.02 - overlap) + PER_REPEAT * (changed == changed[best]).all(
-            axis=1
-        )
+        likeness += PER_OVERLAP * overlap / (1.02 - overlap)
+        likeness[(changed == changed[best]).all(axis=1)] = VARIETY_WORTH
         costs[(rows == rows[best]).all(axis=1)] = np.inf
-        scores = costs * likeness
+        scores = costs * np.minimum(likeness, VARIETY_WORTH)
     kept = np.concatenate(chosen)
+    kept = kept[owners[kept].argsort(kind="stable")]
     return owners[kept], rows[kept]

@@ -167,6 +167,9 @@ def _contained() -> Iterator[None]:
             redirect_stdout(io.StringIO()),
             redirect_stderr(io.StringIO()),
             warnings.catch_warnings(action="ignore"),
+            pd.option_context(
+                "future.infer_string", False
+            ),  # it sets cells one by one, which Arrow makes slow
         ):
             yield
     finally:

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from ppcf_fed import progress
 from ppcf_fed.explain.check import last_check
-from ppcf_fed.explain.choice import choose
+from ppcf_fed.explain.choice import VARIETY_WORTH, choose
 from ppcf_fed.explain.levers import measure_levers
 from ppcf_fed.explain.query import Candidates, Query, joined
 from ppcf_fed.explain.request import Request
 from ppcf_fed.explain.search import safer
 from ppcf_fed.explain.task import Task
+from ppcf_fed.frozen import Ints
 from ppcf_fed.policy import Policy
-from ppcf_fed.schema import Category, Column, Rows
+from ppcf_fed.schema import Category, Codes, Column, Rows
 
 CELLS_AT_ONCE = 6_000  # patients by columns by answers
 
@@ -65,21 +66,23 @@ def explain(task: Task, patients: Rows, request: Request, policy: Policy) -> Ite
 
 
 def answer(query: Query) -> Candidates:
-    """Each patient's answers, best first."""
-    if (
-        not query.task.mutable
-        or not len(query.own)
-        or (query.request.method != "search" and _hopeless(query).all())
-    ):
-        return query.everyone[:0], query.own[:0]
+    """The answers, each patient's best first."""
     method = query.request.method
+    if not query.task.mutable or not len(query.own) or (method != "search" and _hopeless(query).all()):
+        return query.everyone[:0], query.own[:0]
     propose = getattr(import_module(f"{__package__}.{method}"), method)  # some take seconds to import
-    owners, rows = choose(query, *last_check(query, *propose(query)))
-    if method == "search" and (few := np.bincount(owners)[owners] < query.request.k).any():
-        return choose(
-            query, *joined((owners, rows), last_check(query, *safer(query, owners[few], rows[few])))
-        )
-    return owners, rows
+    chosen = choose(query, *last_check(query, *propose(query)))
+    return _topped_up(query, *chosen) if method == "search" else chosen
+
+
+def _topped_up(query: Query, owners: Ints, rows: Codes) -> Candidates:
+    """Where answers are too few or too far, safer forms of the near ones compete for their places."""
+    distances = query.efforts(owners, rows).sum(axis=1)
+    near = distances <= VARIETY_WORTH * distances[owners.searchsorted(owners)]
+    if not (few := np.bincount(owners, near)[owners] < query.request.k).any():
+        return owners, rows
+    more = last_check(query, *safer(query, owners[few], rows[few]))
+    return joined((owners[~few], rows[~few]), choose(query, *joined((owners[few], rows[few]), more)))
 
 
 def user_value(spec: Column, value: float) -> Value:

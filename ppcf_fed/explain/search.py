@@ -15,10 +15,12 @@ from ppcf_fed.explain.query import Candidates, Query, cheapest, joined
 from ppcf_fed.frozen import Ints
 from ppcf_fed.schema import Codes
 
-REPLANS = 2
+MOST_PLANS = 4
+WORTH_REPLANNING = 0.97  # of the last best distance
 NEIGHBOURS_TRIED, NEIGHBOURS_KEPT = 256, 4
 STRETCHES = np.array([0, 0.5, 0.8, 0.93, 1, 1.07, 1.25, 1.6, 2.5, 5])
 SECTIONS = 6
+FAR = 1e6
 SAFER_STEP = 0.25  # in median absolute deviations
 
 
@@ -28,17 +30,22 @@ def search(query: Query) -> Candidates:
         return planned
     owners, rows = neighbours(query, NEIGHBOURS_TRIED, NEIGHBOURS_KEPT)
     found = _fit(query, *joined(planned, (owners, without_idle_changes(query, owners, rows))))
-    for _ in range(REPLANS):
+    best = np.full(len(query.own), np.inf)
+    for _ in range(MOST_PLANS - 1):
         owners, rows = found
         lead, changes = query.lead(rows), (rows != query.own[owners]).sum(axis=1)
-        rank = np.where(query.wins(rows), query.efforts(owners, rows).sum(axis=1), 1e9 - 1e3 * lead)
-        anchor = rows[cheapest(owners, rank + 1e12 * (changes > query.request.max_changes))]
-        found = joined(found, _fit(query, *plan(query, measure_levers(query, anchor))))
+        rank = np.where(lead > 0, query.efforts(owners, rows).sum(axis=1), FAR * (1 - lead))
+        chosen = cheapest(owners, rank + FAR**2 * (changes > query.request.max_changes))
+        improving, best = rank[chosen] < WORTH_REPLANNING * best, rank[chosen]
+        if not improving.any():
+            break
+        owners, rows = plan(query, measure_levers(query, rows[chosen]))
+        found = joined(found, _fit(query, owners[improving[owners]], rows[improving[owners]]))
     return found
 
 
 def safer(query: Query, owners: Ints, rows: Codes) -> Candidates:
-    """Answers with one number moved further, for patients who have too few others."""
+    """Answers with one number moved further, for patients who have too few near ones."""
     row, column = np.nonzero((rows != query.own[owners]) & query.task.numeric)
     owners, rows, count = owners[row], rows[row], query.request.k
     each = np.arange(len(rows))

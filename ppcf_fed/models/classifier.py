@@ -1,5 +1,7 @@
 """The risk model: a piecewise-linear curve for each column, and a hidden layer where columns interact."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ppcf_fed.frozen import Floats, Frozen, Ints
@@ -22,13 +24,19 @@ class Classifier(Frozen):
         return product
 
     def log_odds(self, codes: Codes) -> Floats:
-        if self.hidden.size:
-            return self.terms_times(codes, self.weights)
-        return self._heights(*self.features.place(codes)).sum(axis=1)
+        """Free of dense products, so that a row gets the same result in any batch, to the last bit."""
+        if not self.hidden.size:
+            return self._heights(*self.features.place(codes)).sum(axis=1)
+        sums = self.features.of(codes) @ self._first_layer
+        return sums[:, 0] + (np.maximum(sums[:, 1:], 0) * self.weights[len(self.hidden) :]).sum(axis=1)
 
     def curve(self, columns: Ints, codes: Ints) -> Floats:
         """What each of these values adds to the log-odds through its column's curve."""
         return self._heights(*self.features.place_values(columns, codes))
+
+    @cached_property
+    def _first_layer(self) -> Floats:
+        return np.column_stack([self.weights[: len(self.hidden)], self.hidden]).copy(order="C")
 
     def _heights(self, lower: Ints, upper: Ints, share: Floats) -> Floats:
         return self.weights[lower] * (1 - share) + self.weights[upper] * share

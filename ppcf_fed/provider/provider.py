@@ -83,10 +83,10 @@ class Provider:
         """As `sample`, streamed as CSV."""
         write_csv(file, self.task.schema, self._batches(n, seed, where), n)
 
-    def read(self, patients: Patients) -> Rows:
+    def read(self, patients: Patients, encoding: str = "utf-8") -> Rows:
         schema = self.task.schema
         if isinstance(patients, str | Path):
-            return schema.with_target(read_table(Path(patients), schema.predictor_columns))
+            return schema.with_target(read_table(Path(patients), schema.predictor_columns, encoding))
         return schema.with_target(read_frame(patients, schema.predictor_columns))
 
     def _batches(self, n: int, seed: int | None, where: Where) -> Iterator[Codes]:

@@ -23,6 +23,7 @@ from ppcf_fed.web.keys import DeniedError, Keys
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 AT_ONCE = 2  # so that one long batch does not hold up the rest; more would only contend for the interpreter
+QUICK_BYTES = 1_000  # a patient or two, whom it is faster to answer than to hand to a thread
 HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
@@ -52,8 +53,11 @@ def create_app(provider: Provider, keys: Keys | None = None) -> FastAPI:
 
     async def respond(request: Request, work: Callable[[bytes, Charge], bytes]) -> Response:
         try:
-            charge = _admit(request, keys)
-            content = await to_thread.run_sync(work, await _body(request), charge, limiter=turns)
+            charge, body = _admit(request, keys), await _body(request)
+            quick = len(body) < QUICK_BYTES and provider.policy.method == "search"
+            content = (
+                work(body, charge) if quick else await to_thread.run_sync(work, body, charge, limiter=turns)
+            )
             return Response(content, headers=HEADERS, media_type="application/json")
         except InputError as error:
             return _problem(422, str(error))

@@ -78,7 +78,7 @@ def test_a_patient_gets_the_same_answer_alone_and_in_any_order(quickstart, flagg
     patients = flagged.head(200 if method == "search" else 3)
     answers = quickstart.explain(patients, method=method).counterfactuals
     assert quickstart.explain(patients[::-1], method=method).counterfactuals[::-1].equals(answers)
-    for row in patients.index[: len(patients) // 3]:
+    for row in patients.index[: len(patients) - 2]:
         assert quickstart.explain(patients.loc[[row]], method=method).counterfactuals[row] == answers[row]
 
 

@@ -50,7 +50,7 @@ def test_by_keyboard_on_a_phone_from_the_form_to_the_record(page):
         page.keyboard.press("Enter")
         expect(page.get_by_role("heading", name="The decision: flagged")).to_be_focused()
         first = page.locator("#options li").first
-        expect(first).to_contain_text("If bmi were 32.9 instead of 37.Risk: 73.1% now, 49.4% then.")
+        expect(first).to_contain_text("If bmi were 32.9 instead of 37.Risk: 73.1% now; with this, 49.4%.")
         page.keyboard.press("Tab")
         page.keyboard.press("Enter")
         expect(first).to_contain_text("If hdl were 53 instead of 40.")
@@ -64,7 +64,7 @@ def test_by_keyboard_on_a_phone_from_the_form_to_the_record(page):
             "flagged",
             "hdl were 53",
             "cannot change: bmi",
-            "age\t60",
+            "Age\t60",
             "Release ",
         ):
             assert text in printed

@@ -68,7 +68,7 @@ function show({ release, results: [result], words: [words] }, fixed) {
 }
 
 function optionItem(option, before, changes) {
-  const risks = `${byId("options").dataset.chance}: ${before} now, ${option.risk} then.`;
+  const risks = `${byId("options").dataset.chance}: ${before} now; with this, ${option.risk}.`;
   const buttons = Object.keys(changes).map((name) => {
     const onclick = () => {
       fields.get(name).fixed.checked = true;
