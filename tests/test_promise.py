@@ -16,6 +16,9 @@ from ppcf_fed.federation.messages import Sum, Summand, TrainCritic
 from ppcf_fed.federation.transport import from_record
 from ppcf_fed.frozen import unpack
 from ppcf_fed.privacy import noise, secure_sum
+from ppcf_fed.privacy.ledger import Charge
+from ppcf_fed.release.spending import Spending
+from ppcf_fed.scenario import load_scenario
 from ppcf_fed.simulation.cohort import load_cohort
 from tests.support import independent_epsilon, record, scenario_for
 
@@ -180,3 +183,19 @@ def test_hospitals_of_any_size_reply_with_the_same_number_of_bytes(table):
     for _, answered in run.grid.exchanges:
         assert len(answered) == 9
         assert len({len(b"".join(reply)) for reply in answered.values()}) == 1
+
+
+@pytest.mark.parametrize("discriminators", ["both", "deep"])
+def test_a_patient_at_two_hospitals_gets_twice_the_noise(table, discriminators):
+    settings = {"privacy.hospitals_per_patient": 2, "hospitals.count": 2}
+    scenario = load_scenario(
+        scenario_for(table, synthesizer={"discriminators": discriminators}), settings.items()
+    )
+    limit = scenario.limit
+    charge = Charge(
+        purpose="all", noise_multiplier=limit.noise_for(limit.capacity, 0.1, 9), sample_rate=0.1, steps=9
+    )
+    doubled = charge.model_dump() | {"noise_multiplier": charge.noise_multiplier / 2, "sample_rate": 1}
+    assert 0.98 < independent_epsilon([doubled], limit.delta) <= 1
+    (published,) = Spending.of(limit, {"north": [charge]}, private=True).hospitals["north"]
+    assert published.model_dump() == doubled | {"sensitivity": 2}

@@ -26,7 +26,9 @@ def init(
     target: Annotated[str, typer.Option(help="The column of the outcome to predict.")],
     out: Annotated[Path | None, typer.Option(help="The scenario file to write; else it is printed.")] = None,
     positive: Annotated[str | None, typer.Option(help="The outcome whose risk is predicted.")] = None,
-    patient_id: Annotated[str | None, typer.Option(help="The column that tells patients apart.")] = None,
+    patient_id: Annotated[
+        str | None, typer.Option(help="The column that tells patients apart, or ''.")
+    ] = None,
     columns: Annotated[str | None, typer.Option(metavar="A,B,C", help="Use only these columns.")] = None,
     epsilon: Annotated[float, typer.Option(help="The budget for the draft and a run together.")] = 1.0,
     delta: Annotated[float, typer.Option(help="Likewise.")] = 1e-6,

@@ -91,7 +91,7 @@ def _layout(sheet: Sheet, target: str, patient_id: str | None, chosen: Sequence[
     others = [name for name in names if name and name != target]
     if patient_id:
         patient_id = names[positions[patient_id]]
-    else:
+    elif patient_id is None:
         patient_id = headings.patient_id(list(filter(_can_be_a_name, others)))
     if patient_id == target:
         raise InputError(f"{sheet.source}: {target!r} cannot be both the target and the patient's id.")
@@ -100,7 +100,7 @@ def _layout(sheet: Sheet, target: str, patient_id: str | None, chosen: Sequence[
     for name in dict.fromkeys(name for name in wanted if name not in (target, patient_id)):
         if uses[loosely(name)] > 1 or not _can_be_a_name(name):
             left_out[name] = "its heading is repeated, or cannot be a name"
-        elif not chosen and (reason := headings.unusable(name)):
+        elif not chosen and (reason := headings.unusable(name, first=name == names[0])):
             left_out[name] = reason
         else:
             usable.append(name)
@@ -125,7 +125,7 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
     survey = Survey(cells, "," if sheet.separator == ";" else ".", delta)
 
     # Nothing is counted by the row until it is known who the patients are.
-    if not patient_id and usable[:1] == names[:1]:
+    if patient_id is None and usable[:1] == names[:1]:
         codes = survey.distinct_codes(names[0], COUNT * whole)
         if codes.counts[0] > FEWEST_IDS + facts.CLEAR * codes.sigma:
             patient_id, *usable = usable
@@ -137,6 +137,8 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
 
     outcomes = facts.common_texts(survey.values(target, TARGET * budget), MAX_OUTCOMES - 1)
     remedy = "raise --epsilon, or write the schema from public facts"
+    if patient_id:
+        remedy += f". If {patient_id!r} does not tell patients apart, give another --patient-id, or ''"
     if sum(outcomes.values()) < patients / 3:
         raise InputError(
             f"{sheet.source}, column {target!r}: too few patients share an outcome to find it privately. "

@@ -86,6 +86,7 @@ def column(shape: Shape, kinds: Noisy, values: Noisy, patients: float, most: int
     while last + 1 < len(values.counts) and values.counts[last + 1] > FAINT * values.sigma:
         last += 1
     low, high = edges[first + (edges[first + 1] - edges[first] < 1.5 * step)], edges[last + 1]
+    high = 2000 if high == 1900 else high  # which is an edge only for the sake of years
     if low == high:
         raise LeftOutError("nearly always the same number")
     keys: Keys = {"range": [0 if 0 < low <= high / 10 and (shape.places or high > 10) else low, high]}

@@ -7,20 +7,22 @@ from ppcf_fed.inputs.sheet import loosely
 
 _NUMBER = r"(id|identifier|no|nr|nbr|num|number|code|key|ref|uuid|hash|#)"
 _PERSON = r"(patient|pat|pt|pid|subject|subj|person|participant|member|individual|client|customer|user|study)"
+_VISIT = r"(encounter|visit|admission|stay|sample|row)"  # of which a patient may have several
 _PLACE = r"hospital|site|clinic|cent(er|re)|facility|ward|provider|doctor|physician|type|source"
 # From the surest sign of a patient's own id to the weakest.
 _IDS = [
     rf"(.* )?({_PERSON} ?{_NUMBER}|(mrn|ssn|nhs|medical record|social security)( ?{_NUMBER})?)",
     r"patient|subject|participant|pid|seqn|usubjid|eid|ptid",
     r"id|identifier|uuid|guid|uid",
-    rf"(record|case|sample|chart|encounter|visit|admission|stay) ?{_NUMBER}",
+    rf"(record|case|chart) ?{_NUMBER}",
 ]
 _PERSONAL = (
     rf"({_PERSON} )?((first|last|full|given|family|middle|maiden|sur|fore|nick) ?)?names?|{_PERSON} ?name"
     rf"|(.* )?(address|street|e ?mail|(tele)?phone|mobile|post ?code|postal code|zip ?code|zip)( {_NUMBER})?"
     r"|(.* )?(notes?|comments?|remarks?|free text)"
 )
-_ROW_NUMBER = rf"unnamed: \d+|index|row ?(names?|{_NUMBER})?|index level 0|#|no|seq|serial( {_NUMBER})?"
+_NOT_A_PATIENTS = rf"{_VISIT} ?{_NUMBER}|unnamed: \d+|index level \d+|row ?names?"
+_ROW_NUMBER = rf"index|row|#|no|nr|seq|serial( {_NUMBER})?"  # in the first column
 _FIXED = (
     r"\b(ages?|sex|gender|male|female|race|ethnic\w*|birth\w*|born|dob|height|marital|married|country|native"
     r"|nationality|family|pedigree|gene\w*|history|hx|previous|prior|prev\w*|ever|pregnanc\w*|parity|children"
@@ -38,15 +40,15 @@ def patient_id(headings: Sequence[str]) -> str | None:
             if re.fullmatch(pattern, _words(heading)):
                 return heading
     first = _words(headings[0]) if headings else ""
-    return headings[0] if first.endswith(" id") and not re.search(_PLACE, first) else None
+    return headings[0] if first.endswith(" id") and not re.search(f"{_PLACE}|{_VISIT}", first) else None
 
 
-def unusable(heading: str) -> str | None:
+def unusable(heading: str, *, first: bool = False) -> str | None:
     """Why a column is left out without a look at its cells."""
     words = _words(heading)
     if re.fullmatch(_PERSONAL, words):
         return "names, addresses or free text"
-    if re.fullmatch("|".join([*_IDS, _ROW_NUMBER]), words):
+    if re.fullmatch("|".join([*_IDS, _NOT_A_PATIENTS, *[_ROW_NUMBER] * first]), words):
         return "an identifier"
     return None
 

@@ -55,7 +55,7 @@ class Survey:
 
     def __init__(self, cells: dict[str, Cells], decimal_mark: str, delta: float) -> None:
         self._cells, self._decimal_mark = cells, decimal_mark
-        self._rows: Ints = np.arange(len(next(iter(cells.values()))[1]))
+        self._rows: Ints = np.arange(len(next(iter(cells.values())).which))
         self._columns: dict[str, _Column] = {}
         self._random = noise.secure_generator()
         self._sigmas = -NormalDist().inv_cdf(delta / len(cells))
@@ -64,11 +64,11 @@ class Survey:
 
     def distinct_codes(self, name: str, cost: float) -> Noisy:
         """How many different cells look like an id. One patient adds at most one, if they are ids."""
-        texts = {fold(text) for text in self._cells[name][0] if _CODE.fullmatch(text.strip())}
+        texts = {fold(text) for text in self._cells[name].texts if _CODE.fullmatch(text.strip())}
         return self._noisy(np.array([sum(not readings(text) for text in texts)]), {}, cost)
 
     def keep_one_row_each(self, patient_id: str) -> None:
-        texts, which = self._cells[patient_id]
+        texts, which, _ = self._cells[patient_id]
         ids = parse_cells(texts, Identifier(), decimal_comma=False)[0][which]
         firsts = np.unique(ids, return_index=True)[1]
         self._rows = firsts[~np.isnan(ids[firsts])]
@@ -106,7 +106,7 @@ class Survey:
 
     def _column(self, name: str) -> _Column:
         if name not in self._columns:
-            raw, which = self._cells[name]
+            raw, which, _ = self._cells[name]
             texts = [" ".join(text.split()) for text in raw]
             kinds, values = np.array([_read(text, self._decimal_mark) for text in texts]).reshape(-1, 2).T
             places = sum(values.round(places) != values for places in range(MAX_PLACES))

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from hashlib import blake2s
 
@@ -42,12 +42,18 @@ class Identifier:
 
 
 def parse_cells(
-    texts: list[str], column: Column | Identifier, *, decimal_comma: bool, typed: bool = True
+    texts: Sequence[str],
+    column: Column | Identifier,
+    *,
+    decimal_comma: bool,
+    typed: bool = True,
+    numbers: Floats | None = None,
 ) -> tuple[Floats, dict[int, str]]:
     """The value of each text, and what is wrong with those that have none, by position.
 
     `decimal_comma` says that the file's separator leaves the comma free to be the decimal mark.
     Texts that were not `typed` are a program's own numbers, in which a point is always the decimal mark.
+    `numbers` saves reading the texts that are plain numbers, and is NaN for the rest.
     """
     if isinstance(column, Identifier):
         values = np.fromiter(map(_identity, texts), float, len(texts))
@@ -57,7 +63,8 @@ def parse_cells(
         parse, values = _category_parser(column), np.full(len(texts), np.nan)
     else:
         parse = _number_parser(column, texts, "," if decimal_comma else ".", ",." if typed else ",")
-        values = _beyond_doubt(texts, column, typed=typed)
+        values = np.fromiter(map(_plain, texts), float, len(texts)) if numbers is None else numbers.copy()
+        _blank_the_doubtful(values, texts, column, typed=typed)
     faults: dict[int, str] = {}
     for position in np.flatnonzero(np.isnan(values)).tolist():
         text = texts[position].strip()
@@ -109,9 +116,9 @@ def _digits(text: str) -> str | None:
     return text.replace(grouped[1], "") if (grouped := _GROUPED.fullmatch(text)) else None
 
 
-def _beyond_doubt(texts: list[str], column: Number, *, typed: bool) -> Floats:
-    """Most cells need no second look: plain numbers, in range, that cannot be thousands. The rest are NaN."""
-    (low, high), values = column.range, np.fromiter(map(_plain, texts), float, len(texts))
+def _blank_the_doubtful(values: Floats, texts: Sequence[str], column: Number, *, typed: bool) -> None:
+    """Most cells need no second look: plain numbers, in range, that cannot be thousands."""
+    low, high = column.range
     values[(values < low) | (values > high)] = np.nan
     for blank in column.blanks:
         values[values == _plain(blank)] = np.nan
@@ -119,10 +126,11 @@ def _beyond_doubt(texts: list[str], column: Number, *, typed: bool) -> Floats:
     for position in np.flatnonzero(doubtful & (values.round(3) == values)).tolist():
         if (typed or "," in texts[position]) and _MAYBE_THOUSANDS.fullmatch(texts[position].strip()):
             values[position] = np.nan
-    return values
 
 
-def _number_parser(column: Number, texts: list[str], usual_mark: str, doubted: str) -> Callable[[str], float]:
+def _number_parser(
+    column: Number, texts: Sequence[str], usual_mark: str, doubted: str
+) -> Callable[[str], float]:
     (low, high), blanks = column.range, set(map(spelling, column.blanks))
     proven: list[set[str]] = []
 

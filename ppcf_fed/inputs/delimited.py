@@ -24,6 +24,7 @@ from ppcf_fed.inputs.sheet import (
     FAULTS_SHOWN,
     MAX_LINES_ABOVE_HEADER,
     Body,
+    Cells,
     HeaderSearch,
     Sheet,
     require_size,
@@ -93,7 +94,7 @@ def _split(content: bytes, source: str, header: _Header, positions: list[int], r
         texts = list(zip(*batch, strict=False))
         for at in distinct:
             which[at].fromlist(list(map(distinct[at].__getitem__, texts[at])))
-    cells = {at: (list(distinct[at]), np.asarray(which[at])) for at in positions}
+    cells = {at: Cells(list(distinct[at]), np.asarray(which[at])) for at in positions}
     return Body(cells, len(lines), lambda row: f"line {lines[row]}", [f"{source}, {f}" for f in faults])
 
 
@@ -102,7 +103,7 @@ def _split_regular(content: bytes, header: _Header, positions: list[int], ends: 
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
-    from ppcf_fed.inputs.parquet import arrow_cells
+    from ppcf_fed.inputs.arrow import arrow_cells
 
     start = len("".join(islice(_lines(content), header.line)).encode())
     tail = content[len(content) - 1000 + len(content[-1000:].rstrip(b"\r\n")) :]
@@ -114,7 +115,7 @@ def _split_regular(content: bytes, header: _Header, positions: list[int], ends: 
     try:
         table = arrow_csv.read_csv(
             pa.py_buffer(memoryview(content)[start : len(content) - len(tail)]),
-            arrow_csv.ReadOptions(column_names=list(map(str, range(header.width)))),
+            arrow_csv.ReadOptions(column_names=list(map(str, range(header.width))), use_threads=False),
             arrow_csv.ParseOptions(delimiter=header.separator),
             arrow_csv.ConvertOptions(
                 check_utf8=False,
@@ -127,9 +128,11 @@ def _split_regular(content: bytes, header: _Header, positions: list[int], ends: 
     if len(table) != size:
         return None
     cells, empty = {at: arrow_cells(table[name]) for at, name in names.items()}, np.ones(size, bool)
-    for texts, which in sorted(cells.values(), key=lambda column: len(column[0])):
+    for texts, which, numbers in sorted(cells.values(), key=lambda column: len(column.texts)):
         if empty.any():
-            empty &= np.array([not text.strip() for text in texts])[which]
+            empty &= (np.array([not t.strip() for t in texts]) if numbers is None else np.isnan(numbers))[
+                which
+            ]
     return None if empty.any() else Body(cells, size, lambda row: f"line {header.line + 1 + row}")
 
 

@@ -128,8 +128,10 @@ def read_bytes(path: Path, limit: int, remedy: str) -> bytes:
 
 def as_utf8(content: bytes, source: str, remedy: str, encoding: str = "utf-8") -> bytes:
     try:
-        if encoding != "utf-8" or not content.isascii():
+        if encoding != "utf-8":
             content = content.decode(encoding).encode()
+        elif not content.isascii():
+            content.decode()
         position = content.find(b"\0")  # valid, but a sign of UTF-16
     except UnicodeError as error:
         position = getattr(error, "start", 0)

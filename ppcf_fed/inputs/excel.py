@@ -5,6 +5,7 @@ import re
 import zlib
 from collections import defaultdict
 from itertools import count
+from operator import itemgetter
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -15,6 +16,8 @@ from ppcf_fed.inputs.sheet import MAX_LINES_ABOVE_HEADER, Body, Cells, HeaderSea
 
 MAX_UNPACKED = 400_000_000  # bytes
 MAX_CELLS = 10_000_000  # from A1 to a sheet's last row and column
+# Cells that are only formatted close their own tag, and take no memory.
+_CELL = re.compile(rb' r="([A-Z]{1,9})(\d{1,12})"[^>/]*>')
 
 
 def open_workbook(content: bytes, source: str, search: HeaderSearch) -> Sheet:
@@ -43,11 +46,11 @@ def open_workbook(content: bytes, source: str, search: HeaderSearch) -> Sheet:
 
     def read(positions: list[int], required: list[int]) -> Body:
         filled = [n for n in range(header + 1, len(rows)) if any(str(cell).strip() for cell in rows[n])]
-        cells: dict[int, Cells] = {}
+        cells = {}
         for at in positions:
             distinct = defaultdict[str, int](count().__next__)
             which = np.array([distinct[_text(rows[n][at])] for n in filled], np.int32)
-            cells[at] = list(distinct), which
+            cells[at] = Cells(list(distinct), which)
         return Body(cells, len(filled), lambda row: f"row {filled[row] + 1}")
 
     return Sheet(source, list(map(_text, rows[header])), f"{source}, row {header + 1}", read)
@@ -64,13 +67,15 @@ def _require_size(archive: ZipFile, source: str) -> None:
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
         raise InputError(f"{source}: over {MAX_UNPACKED:,} bytes once unpacked. Save it as CSV.")
     for member in archive.infolist():
-        xml, rows, columns = archive.read(member), 0, 0
-        # Cells that are only formatted close their own tag, and take no memory.
-        for cell in re.finditer(rb"""\sr=["']([A-Za-z]{1,9})(\d{1,12})["'][^>/]*>""", xml):
-            width = sum((letter % 32) * 26**place for place, letter in enumerate(cell[1][::-1]))
-            rows, columns = max(rows, int(cell[2])), max(columns, width)
-            if rows * columns > MAX_CELLS:
-                raise InputError(
-                    f"{source}: a sheet reaches cell {(cell[1] + cell[2]).decode()}, past the limit of "
-                    f"{MAX_CELLS:,} cells. Delete stray cells, or save it as CSV."
-                )
+        xml = archive.read(member)
+        letters = max(set(map(itemgetter(1), _CELL.finditer(xml))), key=_column_number, default=b"")
+        row = max(map(int, map(itemgetter(2), _CELL.finditer(xml))), default=0)
+        if row * _column_number(letters) > MAX_CELLS:
+            raise InputError(
+                f"{source}: a sheet reaches cell {letters.decode()}{row}, past the limit of "
+                f"{MAX_CELLS:,} cells. Delete stray cells, or save it as CSV."
+            )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter % 32) * 26**place for place, letter in enumerate(letters[::-1]))

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from ppcf_fed.errors import InputError
-from ppcf_fed.inputs.sheet import Body, Cells, Sheet, require_size
+from ppcf_fed.inputs.arrow import arrow_cells
+from ppcf_fed.inputs.sheet import Body, Sheet, require_size
 
 MAX_UNPACKED = 1_000_000_000  # bytes, in the columns that are read
 
@@ -29,21 +29,11 @@ def open_parquet(content: bytes, source: str) -> Sheet:
             if sum(c.total_uncompressed_size for c in chunks if c.path_in_schema in names) > MAX_UNPACKED:
                 raise InputError(f"{source}: over {MAX_UNPACKED:,} bytes once unpacked. Use fewer rows.")
             # Left as dictionaries, a long text that every row repeats stays one text.
-            table = ParquetFile(pa.py_buffer(content), read_dictionary=names).read(names)
+            table = ParquetFile(pa.py_buffer(content), read_dictionary=names).read(names, use_threads=False)
             cells = {at: arrow_cells(table[name]) for at, name in zip(positions, names, strict=True)}
         return Body(cells, metadata.num_rows, lambda row: f"row {row + 1}")
 
     return Sheet(source, [field.name for field in fields], source, read)
-
-
-def arrow_cells(column: pa.ChunkedArray) -> Cells:
-    if pa.types.is_null(column.type) or not len(column):
-        return [""], np.zeros(len(column), np.int32)
-    encoded = column.dictionary_encode().combine_chunks()
-    texts, which = encoded.dictionary.cast(pa.large_string()).to_pylist(), encoded.indices
-    if which.null_count:
-        texts, which = [*texts, ""], which.cast(pa.int32()).fill_null(len(texts))
-    return texts, np.asarray(np.from_dlpack(which), np.int32)  # `to_numpy` would import pandas
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppcf_fed.errors import InputError, suggest
+from ppcf_fed.frozen import Floats
 from ppcf_fed.inputs.cells import fold
 
 MAX_LINES_ABOVE_HEADER = 50
@@ -18,8 +19,13 @@ MAX_FIELDS = 20_000
 MAX_ROWS = 20_000_000
 MAX_CELLS = 200_000_000  # in the columns that are read
 
-# A column's distinct texts, each to be interpreted once, and which of them each row holds.
-Cells = tuple[list[str], NDArray[np.integer]]
+
+class Cells(NamedTuple):
+    """A column's texts, each to be interpreted once, and which of them each row holds."""
+
+    texts: Sequence[str]
+    which: NDArray[np.integer]
+    numbers: Floats | None = None  # of those texts that are plainly one, if the file's reader has them
 
 
 class Body(NamedTuple):

@@ -70,7 +70,7 @@ def read_frame(frame: "pd.DataFrame", columns: Mapping[str, Column]) -> Rows:
     if len(frame) <= 50 and not any(kind.kind == "f" and kind.itemsize < 8 for kind in frame.dtypes.tolist()):
         values, every = frame.to_numpy(object), np.arange(len(frame))
         texts = np.where(pd.isna(values), "", values).T.tolist()
-        cells: dict[str, Cells] = {name: (list(map(str, texts[at])), every) for name, at in positions.items()}
+        cells = {name: Cells(list(map(str, texts[at])), every) for name, at in positions.items()}
     else:
         cells = {name: _as_texts(frame.iloc[:, position]) for name, position in positions.items()}
     return _patients(len(frame), cells, columns, faults)
@@ -93,7 +93,9 @@ def read_records(records: Sequence[Mapping[str, object]], columns: Mapping[str, 
             value = record[layout[name]] if name in layout else None
             column.append("" if value is None else str(value))
     every = np.arange(len(records))
-    return _patients(len(records), {name: (column, every) for name, column in texts.items()}, columns, [])
+    return _patients(
+        len(records), {name: Cells(column, every) for name, column in texts.items()}, columns, []
+    )
 
 
 def _patients(count: int, cells: dict[str, Cells], columns: Mapping[str, Column], faults: list[str]) -> Rows:
@@ -139,7 +141,7 @@ def _as_texts(cells: "pd.Series[Any]") -> Cells:
     which, distinct = pd.factorize(cells)
     # NumPy prints the float32 nearest to 0.1 as 0.1, where Python would print 0.10000000149.
     texts = [*map(str, np.asarray(distinct)), ""]
-    return texts, which % len(texts)  # a blank is -1
+    return Cells(texts, which % len(texts))  # a blank is -1
 
 
 def _fill(
@@ -154,9 +156,13 @@ def _fill(
     for index, (name, column) in enumerate(columns.items()):
         if name not in cells:
             continue
-        texts, which = cells[name]
+        texts, which, numbers = cells[name]
         values, problems = parse_cells(
-            texts, column, decimal_comma=separator not in (None, ","), typed=separator is not None
+            texts,
+            column,
+            decimal_comma=separator not in (None, ","),
+            typed=separator is not None,
+            numbers=numbers,
         )
         rows[:, index] = values[which]
         if not problems:

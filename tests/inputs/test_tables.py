@@ -279,3 +279,56 @@ def test_records_read_as_a_frame_does():
 def test_a_records_faults_are_placed(change, message):
     patient = {"age": 54, "pain": "NA", "flag": 0}
     assert f"patients, {message}" in refusal(read_records, [patient, patient | change], COLUMNS)
+
+
+def test_a_number_outside_its_range_is_clipped_or_blank_only_if_asked(read_column):
+    clipped, blanked = (Number(range=(10, 300), decimals=0, outside=way) for way in ("clip", "blank"))
+    values = read_column(["5", "20", "999"], clipped)
+    assert_array_equal(values, [5, 20, 999])  # the patient's own, until a model reads it
+    assert_array_equal(clipped.values(clipped.codes(values)), [10, 20, 300])
+    assert_array_equal(read_column(["5", "20", "999"], blanked), [NAN, 20, NAN])
+    assert "could mean 1.234 or 1234" in refusal(read_column, ["1,234"], clipped)
+    assert "over 15 digits" in refusal(read_column, ["1e999"], clipped)
+
+
+def test_a_columns_own_blanks(read_column):
+    column = Number(range=(0, 500), blanks=("0", "not done"))
+    assert_array_equal(read_column(["0.0", "Not done", "7"], column), [NAN, NAN, 7])
+
+
+def test_undeclared_categories_are_other_only_if_asked(read_column):
+    column = Category(categories=("a", "rest"), other="rest", missing=True)
+    assert_array_equal(read_column(["A", "zebra", "N/A"], column), [0, 1, NAN])
+
+
+AGE = Number(range=(0, 110), date="age", as_of="2024-06-15", outside="clip")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "1980-06-16",
+        "1980/6/16 08:30:00",
+        "1980-06-16T08:30Z",
+        "19800616",
+        "16.06.1980",
+        "6/16/1980 8:30 AM",
+        "16 June 1980",
+        "16-JUN-1980",
+        "16JUN1980:00:00:00",
+        "Jun 16, 1980",
+        "07/08/1980",
+    ],
+)
+def test_dates_are_ages_or_years(read_column, cell):
+    assert_array_equal(read_column([cell, "1980-06-15", "43"], AGE), [43, 44, 43])
+    assert_array_equal(read_column([cell], Number(range=(1900, 2030), date="year")), [1980])
+
+
+def test_a_date_that_is_in_doubt_is_not_guessed(read_column):
+    assert "could mean 1980-12-01 or 1980-01-12" in refusal(read_column, ["01/12/1980", "25/12/1980"], AGE)
+    assert_array_equal(
+        read_column(["01/12/1980"], AGE.model_copy(update={"date_order": "month-first"})), [44]
+    )
+    for cell in "16/06/80", "29388", "1980-02-30":
+        assert "is not a date" in refusal(read_column, [cell], AGE)

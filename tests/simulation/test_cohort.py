@@ -69,3 +69,55 @@ def test_the_column_that_names_the_hospital_may_be_in_the_schema_too(table):
     schema = SCHEMA | {"columns": SCHEMA["columns"] | {"site": {"categories": SITES["names"]}}}
     split = cohort(table, schema=schema, hospitals={"split": SITES})
     assert [set(codes[:, -1]) for codes in split.hospitals.values()] == [{0}, {1}, {2}]
+
+
+def visits(count=300):
+    """Patients with one to five rows each, at any site. Only `dose` says whose a row is."""
+    ids = np.repeat(np.arange(count), 1 + np.arange(count) % 5)
+    return patients(len(ids)).assign(mrn=ids, dose=ids)
+
+
+def by_patient(tmp_path, frame, split="iid", **settings):
+    frame.to_csv(tmp_path / "visits.csv", index=False)
+    scenario = scenario_for(tmp_path / "visits.csv", hospitals={"split": split})
+    return load_cohort(load_scenario(scenario, [("data.patient_id", "MRN"), *settings.items()]))
+
+
+@pytest.mark.parametrize("split", ["iid", "label-skew", SITES])
+def test_a_patient_has_one_row_whoever_else_is_there(tmp_path, split, caplog):
+    frame = visits()
+    before = placements(by_patient(tmp_path, frame, split))
+    assert sorted(place[3] for place in before.elements()) == list(range(300))
+    assert "as each patient counts once" in caplog.text
+    fewer = frame[frame.mrn != 4].sample(frac=1, random_state=0)
+    fewer["mrn"] = [f"{mrn:05}" if n % 2 else f"{mrn}.0" for n, mrn in enumerate(fewer.mrn)]
+    after = placements(by_patient(tmp_path, fewer, split))
+    assert ([place[3] for place in before - after], (after - before).total()) == ([4], 0)
+
+
+def test_a_patient_attends_as_many_hospitals_as_allowed_and_stays_on_one_side(tmp_path):
+    split = by_patient(tmp_path, visits(), SITES, privacy={"hospitals_per_patient": 2})
+    assert all(len(set(codes[:, 2])) == len(codes) for codes in split.hospitals.values())
+    assert np.bincount(split.pooled[:, 2]).max() == 2
+    assert not set(split.pooled[:, 2]) & set(split.test[:, 2])
+
+
+def test_a_test_file_loses_the_patients_who_are_trained_on(tmp_path):
+    frame = visits()
+    frame[frame.mrn >= 200].to_csv(tmp_path / "test.csv", index=False)
+    split = by_patient(tmp_path, frame[frame.mrn < 250], data={"test": tmp_path / "test.csv"})
+    assert sorted(split.test[:, 2]) == list(range(250, 300))
+
+
+def test_a_row_without_an_id_is_a_fault(tmp_path):
+    with pytest.raises(InputError, match="line 2, column 'MRN': '' names no patient"):
+        by_patient(tmp_path, visits().replace({"mrn": {0: None}}))
+
+
+def test_unknown_outcomes_are_skipped_only_if_asked(tmp_path):
+    frame = patients(100).assign(mrn=range(100))
+    frame.loc[:1, "ill"] = [None, "maybe"]
+    with pytest.raises(InputError, match="'maybe' is not among"):
+        by_patient(tmp_path, frame)
+    split = by_patient(tmp_path, frame, data={"skip_unknown_outcomes": True})
+    assert len(split.pooled) + len(split.test) == 98

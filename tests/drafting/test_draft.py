@@ -1,0 +1,238 @@
+"""`ppcf init` gives a scenario that runs, and nothing in it tells of one patient."""
+
+import json
+import math
+from itertools import count
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from scipy import stats
+
+import ppcf_fed
+from ppcf_fed import InputError
+from ppcf_fed.drafting import headings, survey
+from ppcf_fed.drafting.draft import init
+from ppcf_fed.privacy import noise
+from ppcf_fed.scenario import load_scenario, load_variants
+from ppcf_fed.simulation.cohort import load_cohort
+from tests.support import files, independent_epsilon, patients
+
+SECRETS = ["Zebra", "987654", "Eve Smith"]
+seeded_generator = noise.secure_generator
+
+
+@pytest.fixture(autouse=True)
+def repeatable_noise(monkeypatch):
+    keys = count()
+    monkeypatch.setattr(noise, "secure_generator", lambda key=None: seeded_generator(key or str(next(keys))))
+
+
+def export(size=4000):
+    """As a hospital system would give it, with one patient who stands out in every way."""
+    frame, random = patients(size, base_rate=-4), np.random.default_rng(1)
+    frame.insert(0, "Patient ID", [f"P{n:05}" for n in range(size)])
+    frame["name"] = [f"Person {n}" for n in range(size)]
+    frame["letter"] = [f"Seen in room {n}" for n in range(size)]
+    frame["born"] = [
+        f"{day}/{day % 12 + 1}/{2020 - age}"
+        for day, age in zip(random.integers(1, 29, size), frame.age, strict=True)
+    ]
+    frame["pain"] = random.choice(["None", "=severe()", "N/A"], size)
+    frame["flag"] = (random.random(size) < 0.01).astype(float)
+    frame.loc[0, ["smoking", "dose", "name", "born"]] = ["Zebra", 987654, "Eve Smith", "1/1/1871"]
+    frame.loc[1:2, "ill"] = ["Zebra", None]
+    return frame
+
+
+def drafted(folder, frame, target="ill", **options):
+    frame.to_csv(folder / "table.csv", index=False)
+    return yaml.safe_load(init(folder / "table.csv", target, **options))["data"]
+
+
+def test_the_draft_runs_as_it_stands_and_its_cost_is_on_the_ledger(tmp_path, ppcf):
+    export().to_csv(table := tmp_path / "table.csv", index=False, sep=";", decimal=",")
+    draft, out = tmp_path / "draft.yaml", tmp_path / "run"
+    assert ppcf("init", table, "--target", "ILL", "--out", draft)[:2] == (0, "")
+    assert "drafting the schema" in ppcf("check", draft)[1]
+    run = ppcf_fed.run(draft, out, {"privacy.noise_seed": 0, "synthesizer.rows": 2000}, progress=False)
+    assert run.metrics["classifier"]["auc"] > run.metrics["without_noise"]["auc"] - 0.05 > 0.7
+    assert len(run.predict(table)) == 4000
+    export(3).to_csv(tmp_path / "few.csv")
+    code, explained, _ = ppcf("explain", out, tmp_path / "few.csv")
+    assert (code, explained.count("Patient ")) == (0, 3)
+
+    release = files(out / "release")
+    published = draft.read_text().replace(str(tmp_path), "") + release["synthetic.csv"].decode()
+    published += json.dumps(json.loads(release["manifest.json"])["schema"])
+    assert not [secret for secret in SECRETS if secret in published]
+    assert ",'=severe()" in release["synthetic.csv"].decode()
+    ledger = json.loads(release["ledger.json"])
+    entries, *others = ledger["hospitals"].values()
+    assert [each[0]["purpose"] for each in (entries, *others)] == ["drafting the schema"] * 5
+    assert 0.98 < independent_epsilon(entries, ledger["delta"] - entries[0]["threshold_delta"]) <= 1
+
+
+def test_what_a_draft_finds(tmp_path):
+    data = drafted(tmp_path, export())
+    columns = data["schema"]["columns"]
+    assert (data["patient_id"], data["schema"]["positive"]) == ("Patient ID", "yes")
+    assert list(columns) == ["site", "age", "bmi", "dose", "smoking", "ill", "born", "pain", "flag"]
+    assert columns["smoking"]["categories"] == ["current", "former", "never", "other"]
+    assert columns["pain"]["categories"] == ["=severe()", "None", "other"]
+    assert columns["flag"]["categories"] == ["0", "1", "other"]
+    assert [columns[name]["decimals"] for name in ("age", "bmi")] == [0, 1]
+    assert columns["born"]["date"] == "year"
+    assert columns["age"]["mutable"] is False
+    for name, (low, high) in {
+        "age": (20, 89),
+        "bmi": (20, 45),
+        "dose": (0, 899),
+        "born": (1935, 2000),
+    }.items():
+        assert columns[name]["range"][0] <= low < high <= columns[name]["range"][1] <= 6 * high
+
+
+def leaks(tmp_path, frame, runs):
+    frame.to_csv(tmp_path / "table.csv", index=False)
+    found = 0
+    for _ in range(runs):
+        columns = yaml.safe_load(init(tmp_path / "table.csv", "ill"))["data"]["schema"]["columns"]
+        ranges = columns["dose"].get("range", [0, 0])[1], columns["born"]["range"][0]
+        found += "Zebra" in str(columns) or ranges[0] > 100_000 or ranges[1] < 1895
+    return found
+
+
+def test_one_patient_shows_in_no_draft_however_many_rows_they_have(tmp_path):
+    frame = export(1500).drop(columns=["letter", "pain", "flag", "site"])
+    assert leaks(tmp_path, pd.concat([frame, frame.iloc[[0] * 500]]), runs=60) == 0
+
+
+def test_that_check_catches_rows_that_are_not_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey.Survey, "keep_one_row_each", lambda *_: None)
+    frame = export(1500)
+    assert leaks(tmp_path, pd.concat([frame, frame.iloc[[0] * 500]]), runs=1) == 1
+
+
+def counted(tmp_path, frame, monkeypatch, replies=None):
+    """Each question's exact counts and cost. Given `replies`, the draft asks the same questions again."""
+    asked, sound, again = [], survey.Survey._noisy, iter(replies or ())
+
+    def spy(self, counts, texts, cost):
+        reply = sound(self, counts, texts, cost)
+        asked.append((dict(enumerate(counts)) | texts, cost, reply))
+        return next(again, reply)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(survey.Survey, "_noisy", spy)
+        return drafted(tmp_path, frame)["schema"], asked
+
+
+@pytest.mark.parametrize("patient", [0, 5])
+def test_a_patient_moves_one_count_of_each_question_and_the_record_covers_them_all(
+    tmp_path, monkeypatch, patient
+):
+    frame = export(1500)
+    schema, asked = counted(tmp_path, frame, monkeypatch)
+    same, fewer = counted(tmp_path, frame.drop(patient), monkeypatch, [reply for *_, reply in asked])
+    assert same == schema  # so the schema follows from the noisy replies alone
+    for (before, *_), (after, *_) in zip(asked, fewer, strict=True):
+        assert sum(abs(before.get(key, 0) - after.get(key, 0)) for key in before | after) <= 1
+    spent = sum(cost for _, cost, _ in asked)
+    assert spent <= schema["draft"]["noise_multiplier"] ** -2 < 1.001 * spent
+    errors = [(n - exact[at]) * math.sqrt(cost) for exact, cost, r in asked for at, n in enumerate(r.counts)]
+    assert np.std(errors) == pytest.approx(1, abs=0.12)
+
+
+def test_the_threshold_fails_as_seldom_as_the_record_says():
+    texts = [f"kind {n}" for n in range(20_000)]
+    cells = survey.Cells(texts, np.repeat(np.arange(len(texts)), survey.FEWEST))
+    shown = len(survey.Survey({"a": cells, "b": cells}, ".", delta=0.02).values("a", cost=0.01).texts)
+    assert stats.binomtest(shown, len(texts), 0.01).pvalue > 1e-4
+
+
+def test_the_draft_does_not_depend_on_the_files_form(tmp_path, monkeypatch):
+    monkeypatch.setattr(noise, "secure_generator", lambda: seeded_generator("same"))
+    frame = export(1500).drop(columns="letter").replace("=severe()", "severe")
+    expected = drafted(tmp_path, frame)["schema"]
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.to_excel(tmp_path / "a.xlsx", index=False, startrow=2)
+    text = frame[::-1].to_csv(index=False, sep=";", decimal=",", na_rep="?", lineterminator="\r\n")
+    (tmp_path / "a.csv").write_bytes(f"\ufeffill\r\n\r\n{text};;\r\n".encode())
+    for name in "a.parquet", "a.xlsx", "a.csv":
+        assert yaml.safe_load(init(tmp_path / name, "ill"))["data"]["schema"] == expected
+
+
+@pytest.mark.parametrize(
+    ("common", "rare", "positive"),
+    [(0, 1, "1"), ("No", "Yes", "Yes"), (1, 2, "other"), ("well", "ill", "other")],
+)
+def test_an_outcome_too_rare_to_read_is_still_learned(tmp_path, common, rare, positive):
+    patients(1000).assign(ill=[rare] * 20 + [common] * 980).to_csv(tmp_path / "a.csv", index=False)
+    init(tmp_path / "a.csv", "ill", tmp_path / "a.yaml")
+    scenario = load_scenario(tmp_path / "a.yaml")
+    schema, cohort = scenario.data.table_schema, load_cohort(scenario)
+    assert (schema.positive, schema.labels(np.r_[cohort.pooled, cohort.test]).sum()) == (positive, 20)
+
+
+def test_a_first_column_of_codes_is_the_patients_id_whatever_its_heading(tmp_path):
+    frame = export(2000).rename(columns={"Patient ID": "Fallnummer"})
+    assert drafted(tmp_path, frame)["patient_id"] == "Fallnummer"
+    assert "patient_id" not in drafted(tmp_path, frame.iloc[:, 1:])
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["encounter_id", "patient_nbr", "admission_type_id"], "patient_nbr"),
+        (["id", "PatientID"], "PatientID"),
+        (["hospital_id", "age", "ID"], "ID"),
+        (["visit_id", "age"], None),
+        (["hospital_id", "thyroid", "paid", "patient_age"], None),
+    ],
+)
+def test_the_patients_id_by_its_heading(names, expected):
+    assert headings.patient_id(names) == expected
+
+
+def test_odd_headings_and_categories_stay_text(tmp_path):
+    odd = ["a: b # c", "no", "1e3", "two\nlines", "[x]", "null", "\x1b[2Jgone"]
+    frame = patients(3000)[["ill"]].assign(**dict.fromkeys(odd, ["null: ~ #", '"a", b}'] * 1500))
+    frame.to_csv(tmp_path / "a b#.csv", index=False)
+    assert "\x1b" not in init(tmp_path / "a b#.csv", "ill", tmp_path / "a.yaml")
+    schema = load_scenario(tmp_path / "a.yaml").data.table_schema
+    assert schema.names == ["ill", "a: b # c", "no", "1e3", "two lines", "[x]", "null"]
+    assert schema.columns["no"].categories == ('"a", b}', "null: ~ #", "other")
+
+
+@pytest.mark.parametrize(
+    ("size", "target", "options", "message"),
+    [
+        (2000, "il", {}, "there is no column 'il'. Did you mean 'ill'?"),
+        (2000, "bmi", {}, "too few patients share an outcome"),
+        (0, "ill", {}, "too few patients"),
+        (20, "ill", {}, "too few patients"),
+        (20, "ill", {"epsilon": -1}, "privacy.epsilon"),
+        (20, "ill", {"patient_id": "ill"}, "cannot be both"),
+        (20, "ill", {"columns": ["agee"]}, "Did you mean 'age'"),
+    ],
+)
+def test_what_cannot_be_drafted(tmp_path, size, target, options, message):
+    with pytest.raises(InputError) as caught:
+        drafted(tmp_path, patients(size), target, out=tmp_path / "a.yaml", **options)
+    assert message in str(caught.value)
+    assert not (tmp_path / "a.yaml").exists()
+
+
+def test_a_draft_is_not_overwritten_and_no_run_escapes_its_cost(tmp_path):
+    patients(2000).assign(bed=np.arange(2000) // 2).to_csv(tmp_path / "a.csv", index=False)
+    init(tmp_path / "a.csv", "ill", draft := tmp_path / "a.yaml", columns=["age", "smoking"])
+    with pytest.raises(InputError, match="exists already"):
+        init(tmp_path / "a.csv", "ill", draft)
+    assert len(load_variants(draft, [("sweep.privacy.epsilon", [0.6, 1, 4])])) == 3
+    for setting in ("sweep.privacy.epsilon", [1, 0.2]), ("privacy.delta", 1e-8):
+        with pytest.raises(InputError, match="drafting the schema spent ε"):
+            load_variants(draft, [setting])
+    with pytest.raises(InputError, match="--patient-id bed"):
+        load_cohort(load_scenario(draft, [("data.patient_id", "bed")]))
