@@ -84,7 +84,8 @@ class Survey:
         """The numbers, or dates' years, up to each edge from the one before; and the common other texts."""
         assert name not in self._thresholded, "δ covers one threshold for each column"
         self._thresholded.add(name)
-        column, counts = self._column(name), np.zeros(0)
+        column = self._column(name)
+        counts: Floats | Ints = np.zeros(0)
         binned = column.kinds == Kind.DATE if dates else (column.kinds >= Kind.ZERO) & (edges is not None)
         if edges is not None:
             bins = np.searchsorted(edges[1:-1], column.values[binned])
