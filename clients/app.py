@@ -5,8 +5,10 @@ import logging
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
+from clients.deployed import DeployedHospital
 from clients.hospital import Hospital
 from clients.settings import Settings
+from ppcf_fed.federation.storage import StorageError
 from ppcf_fed.federation.transport import REFUSED, from_content, to_content
 from ppcf_fed.privacy.ledger import RefusalError
 
@@ -17,7 +19,10 @@ app = ClientApp()
 def answer(message: Message, context: Context) -> Message:
     try:
         settings = Settings.model_validate_json(str(context.node_config["hospital"]))
-        reply = Hospital(settings, context.state).answer(from_content(message.content))
+        kind = DeployedHospital if settings.site else Hospital
+        reply = kind(settings, context.state).answer(from_content(message.content))
+    except StorageError:
+        raise  # a hospital that cannot keep its ledger stops
     except RefusalError as refusal:
         return Message(Error(REFUSED, str(refusal)), reply_to=message)
     except Exception:

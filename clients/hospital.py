@@ -1,72 +1,124 @@
 """A request in; a charged, noised, masked reply out."""
 
-import hashlib
+from typing import cast
 
 import numpy as np
 from flwr.app import RecordDict
 
-from clients.records import load_records
+from clients.records import HELD_OUT, TRAINING, load_records, store_key
 from clients.settings import Settings
 from clients.statistics import statistic
-from ppcf_fed.federation.messages import CriticWeights, Enrol, Enrolled, Request, Sum, Summand, TrainCritic
-from ppcf_fed.federation.transport import Packed, from_record, to_record
-from ppcf_fed.frozen import Bytes, Frozen, pack, unpack
+from ppcf_fed.federation.messages import (
+    VERSION,
+    CriticWeights,
+    Enrol,
+    Enrolled,
+    Request,
+    Risks,
+    Sum,
+    Summand,
+    Task,
+    TrainCritic,
+)
+from ppcf_fed.federation.transport import Packed, digest_of, from_record, to_record
+from ppcf_fed.frozen import Frozen, pack, unpack
 from ppcf_fed.privacy import noise, secure_sum
-from ppcf_fed.privacy.ledger import Ledger, RefusalError
+from ppcf_fed.privacy.ledger import Ledger, Limit, RefusalError
 
 
 class Memory(Frozen):
-    private_key: Bytes
+    """One run, as a hospital remembers it."""
+
+    run: str
     ledger: Ledger
-    round: int = -1
+    held_out: Ledger  # no patient is on both ledgers, so each may spend the run's whole limit
+    noise_seed: str | None
+    round: int = 0
     digest: str = ""  # of the last request that was answered
 
 
 class Hospital:
     """Built anew for each message, from the node's settings and state."""
 
+    memory: Memory
+
     def __init__(self, settings: Settings, state: RecordDict) -> None:
         self._settings, self._state = settings, state
-        if "memory" in state:
-            self.memory = unpack(Memory, *from_record(state.config_records["memory"]))
-        else:
-            key = np.frombuffer(secure_sum.new_private_key(), np.uint8)
-            self.memory = Memory(private_key=key, ledger=Ledger(limit=settings.limit))
 
     def answer(self, packed: Packed) -> Packed:
-        digest = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in packed)).digest()
-        if digest.hex() == self.memory.digest:  # a retry: fresh noise would leak, and cost again
-            return from_record(self._state.config_records["reply"])
+        digest, memory = digest_of(packed), self._recall()
+        if memory and digest.hex() == memory.digest:  # a retry: fresh noise would leak, and cost again
+            return self._last_reply()
         request = _read(packed)
-        if request.round <= self.memory.round:
-            raise RefusalError(f"round {request.round} is over")
-        task, reply = request.task, Frozen()
-        if isinstance(task, Enrol):
-            reply = self._enrol(task)
-        else:
-            self._admit(task)
-            self._remember(ledger=self.memory.ledger.charged(task.charge), round=request.round)
-            secret = self._secret(request.round)
-            reply = self._add(task, digest, secret) if isinstance(task, Sum) else self._train(task, secret)
-        answer = pack(reply)
-        self._state["reply"] = to_record(answer)
+        task = request.task
+        if memory and request.run == memory.run:
+            if request.round <= memory.round or isinstance(task, Enrol):
+                raise RefusalError(f"round {request.round} is over")
+            self.memory = memory
+        elif not isinstance(task, Enrol):
+            raise RefusalError("this hospital is not enrolled in that run")
+        reply = (
+            self._enrol(request.run, task) if isinstance(task, Enrol) else self._pay(request, task, digest)
+        )
         self._remember(round=request.round, digest=digest.hex())
+        self._keep(task, answer := pack(reply))
         return answer
 
-    def _enrol(self, task: Enrol) -> Enrolled:
+    def _pay(self, request: Request, task: Sum | TrainCritic, digest: bytes) -> Summand | CriticWeights:
+        self._admit(task)
+        self._charge(task)
+        secret = self._secret(request.round)
+        try:
+            return self._add(task, digest, secret) if isinstance(task, Sum) else self._train(task, secret)
+        except Exception:
+            # The server sees the failure, so the charge stands.
+            self._remember(round=request.round, digest="")
+            self._keep(task, None)
+            raise
+
+    def _remember(self, **changes: object) -> None:
+        self.memory = self.memory.model_copy(update=changes)
+
+    def _recall(self) -> Memory | None:
+        records = self._state.config_records
+        return unpack(Memory, *from_record(records["memory"])) if "memory" in records else None
+
+    def _last_reply(self) -> Packed:
+        return from_record(self._state.config_records["reply"])
+
+    def _keep(self, task: Task, reply: Packed | None) -> None:
+        self._state["memory"] = to_record(pack(self.memory))
+        if reply:
+            self._state["reply"] = to_record(reply)
+
+    def _enrol(self, run: str, terms: Enrol) -> Enrolled:
+        settings = self._settings
+        if terms.version != VERSION:
+            raise RefusalError(f"this hospital approved version {VERSION}, and the run has another")
         # A schema of the server's choosing would ask, for free, whether any patient falls outside it.
-        if pack(task.table_schema) != pack(self._settings.table_schema):
+        if pack(terms.table_schema) != pack(settings.table_schema):
             raise RefusalError("the run's schema is not the one that this hospital agreed to")
-        load_records(self._state, self._settings)
+        if not settings.rehearsal:
+            if terms.noise_seed is not None:
+                raise RefusalError("`noise_seed` is only for a hospital that is set to rehearse")
+            if terms.trust in ("none", "central") or terms.limit.epsilon is None:
+                raise RefusalError(
+                    "`trust: none` and `central` are only for a hospital that is set to rehearse"
+                )
+        ledger, seed = Ledger(limit=self._limit_for(terms)), settings.noise_seed or terms.noise_seed
+        self.memory = Memory(run=run, ledger=ledger, held_out=ledger, noise_seed=seed)
         return Enrolled(
-            name=self._settings.name,
-            public_key=np.frombuffer(secure_sum.public_key(self.memory.private_key.tobytes()), np.uint8),
-            repeatable_noise=self._settings.noise_seed is not None,
+            name=settings.name,
+            public_key=np.frombuffer(secure_sum.public_key(self._private_key), np.uint8),
+            repeatable_noise=seed is not None,
+            peers=0,
         )
 
+    def _limit_for(self, terms: Enrol) -> Limit:
+        """A simulated hospital lasts for one run, and its own limit is that run's."""
+        return self._settings.limit
+
     def _admit(self, task: Sum | TrainCritic) -> None:
-        if self.memory.round < 0:
-            raise RefusalError("this hospital has not enrolled")
         if not task.columns or max(task.columns) >= len(self._settings.table_schema.columns):
             raise RefusalError("the request's columns are not the schema's")
         if isinstance(task, Sum) and task.members is not None:
@@ -74,31 +126,41 @@ class Hospital:
             if task.colluding < needed:
                 raise RefusalError(f"a sum must stay private with {needed} hospitals colluding")
 
+    def _charge(self, task: Sum | TrainCritic) -> None:
+        side = "held_out" if _reads_held_out(task) else "ledger"
+        self._remember(**{side: getattr(self.memory, side).charged(task.charge)})
+
     def _add(self, task: Sum, digest: bytes, secret: np.random.Generator) -> Summand:
         charge = task.charge
-        vector = statistic(task.query, load_records(self._state, self._settings), self._settings.table_schema)
+        codes = load_records(self._state, HELD_OUT if _reads_held_out(task) else TRAINING)
+        vector = statistic(task.query, codes, self._settings.table_schema)
         variance = noise.share_variance(
             charge.noise_multiplier, charge.sensitivity, charge.members, charge.colluding
         )
         if charge.noise_multiplier:
             vector = vector + noise.discrete_gaussian(secret, variance, len(vector))
         if task.members is not None:
-            key = self.memory.private_key.tobytes()
-            vector = secure_sum.mask(vector, key, task.members, task.colluding, digest)
+            vector = secure_sum.mask(vector, self._private_key, task.members, task.colluding, digest)
         return Summand(vector=vector)
 
     def _train(self, task: TrainCritic, secret: np.random.Generator) -> CriticWeights:
         from clients.deep import train_critic  # torch and Opacus take seconds to import
 
-        return CriticWeights(weights=train_critic(task, load_records(self._state, self._settings), secret))
+        return CriticWeights(weights=train_critic(task, load_records(self._state), secret))
 
     def _secret(self, round_: int) -> np.random.Generator:
-        seed = self._settings.noise_seed
+        seed = self.memory.noise_seed
         return noise.secure_generator(None if seed is None else f"{seed}/{self._settings.name}/{round_}")
 
-    def _remember(self, **changes: object) -> None:
-        self.memory = self.memory.model_copy(update=changes)
-        self._state["memory"] = to_record(pack(self.memory))
+    @property
+    def _private_key(self) -> bytes:
+        if "key" not in self._state:
+            store_key(self._state, secure_sum.new_private_key())
+        return cast(bytes, self._state.config_records["key"]["private"])
+
+
+def _reads_held_out(task: Task) -> bool:
+    return isinstance(task, Sum) and isinstance(task.query, Risks)
 
 
 def _read(packed: Packed) -> Request:

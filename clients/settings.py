@@ -7,10 +7,20 @@ from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.schema import Schema
 
 
+class Site(Frozen):
+    """What a real hospital has, and a simulated one does without."""
+
+    roster: dict[str, str]  # each hospital's name, by its public key for sums, in hex
+    peers: int  # the fewest others that it will sum with
+    ledger: Path
+    table_digest: str
+
+
 class Settings(Frozen):
     name: str
     table_schema: Schema
-    table: Path | None = None  # not needed where the rows are already in the node's state
-    limit: Limit
+    limit: Limit  # for all runs together
     colluding: int = 1  # how many other hospitals may side with the server
+    rehearsal: bool = False  # whether a run may be one that is not private
     noise_seed: str | None = None
+    site: Site | None = None

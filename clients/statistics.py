@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from ppcf_fed.federation.messages import Counts, Gradient
+from ppcf_fed.federation.messages import Counts, Gradient, Query, Risks
 from ppcf_fed.frozen import Ints
 from ppcf_fed.models.classifier import influence
 from ppcf_fed.models.tables import count
@@ -14,17 +14,25 @@ from ppcf_fed.schema import Codes, Schema
 ROWS_AT_ONCE = 4_096
 
 
-def statistic(query: Counts | Gradient, codes: Codes, schema: Schema) -> Ints:
+def statistic(query: Query, codes: Codes, schema: Schema) -> Ints:
     """Worked out in pieces, so that no request can find a hospital's size by exhausting its memory."""
     pieces = (codes[start : start + ROWS_AT_ONCE] for start in range(0, max(len(codes), 1), ROWS_AT_ONCE))
     if isinstance(query, Counts):
         return reduce(np.add, (_weighted_counts(query, piece) for piece in pieces))
+    if isinstance(query, Risks):
+        return reduce(np.add, (_bands(query, piece, schema) for piece in pieces))
     return reduce(np.add, (_row_gradients(query, piece, schema).sum(axis=0) for piece in pieces))
 
 
 def _weighted_counts(query: Counts, codes: Codes) -> Ints:
     tables = count(query.tables, codes)
     return np.concatenate([weight * cells for weight, cells in zip(query.weights, tables, strict=True)])
+
+
+def _bands(query: Risks, codes: Codes, schema: Schema) -> Ints:
+    bands = len(query.cuts) + 1
+    cells = np.searchsorted(query.cuts, query.classifier.risk(codes), side="right")
+    return GRID * np.bincount(cells + bands * schema.labels(codes), minlength=2 * bands)
 
 
 def _row_gradients(query: Gradient, codes: Codes, schema: Schema) -> Ints:

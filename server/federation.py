@@ -10,9 +10,9 @@ import numpy as np
 from flwr.serverapp import Grid
 
 from ppcf_fed.errors import TrainingError
-from ppcf_fed.federation.messages import Counts, Enrol, Enrolled, Gradient, Request, Sum, Summand, Task
+from ppcf_fed.federation.messages import Enrol, Enrolled, Query, Request, Sum, Summand, Task
 from ppcf_fed.federation.transport import REFUSED, address, from_content
-from ppcf_fed.frozen import Bytes, Floats, Record, pack, unpack
+from ppcf_fed.frozen import Bytes, Floats, Frozen, Record, pack, unpack
 from ppcf_fed.privacy import secure_sum
 from ppcf_fed.privacy.ledger import Charge
 from ppcf_fed.scenario import Training
@@ -24,6 +24,17 @@ class BudgetSpentError(TrainingError):
     """Redoing a sum without a lost hospital would cost more than is left."""
 
 
+class TooFewError(TrainingError):
+    """Fewer hospitals are left than one of them will sum with."""
+
+
+class Deployment(Frozen):
+    """What a real coordinator adds to the training's settings."""
+
+    run: str  # with the same name and the same replies, a run repeats its requests byte for byte
+    noise_seed: str | None = None
+
+
 @dataclass(frozen=True)
 class Noisy:
     values: Floats
@@ -32,11 +43,16 @@ class Noisy:
 
 class Federation:
     def __init__(
-        self, grid: Grid, run_id: int, training: Training, on_spend: Callable[[float], None]
+        self,
+        grid: Grid,
+        run_id: int,
+        training: Training,
+        on_spend: Callable[[float], None],
+        deployment: Deployment | None = None,
     ) -> None:
         self.training = training
         self._grid, self._run_id, self._on_spend = grid, run_id, on_spend
-        self._run, self._round = secrets.token_hex(16), 0
+        self._deployment, self._round = deployment or Deployment(run=secrets.token_hex(16)), 0
         self._unspent = training.limit.capacity
         self._shares_to_come = 1.0
         self.members: dict[int, Enrolled] = {}
@@ -49,15 +65,25 @@ class Federation:
             if time.monotonic() > deadline:
                 raise TrainingError(f"Only {len(nodes)} of {self.training.hospitals} hospitals connected.")
             time.sleep(0.1)
-        replies = self._exchange(
-            dict.fromkeys(nodes, Enrol(table_schema=self.training.table_schema)), Enrolled
+        terms = Enrol(
+            table_schema=self.training.table_schema,
+            limit=self.training.limit,
+            trust=self.training.trust,
+            noise_seed=self._deployment.noise_seed,
         )
+        replies = self._exchange(dict.fromkeys(nodes, terms), Enrolled)
         # By name, because node ids differ from one runtime to another.
         self.members = dict(sorted(replies.items(), key=lambda item: (len(item[1].name), item[1].name)))
         self.charges = {member.name: [] for member in self.members.values()}
         if len(self.charges) < len(self.members):
             raise TrainingError("Two hospitals have the same name. Rename one.")
         self.repeatable_noise = any(member.repeatable_noise for member in self.members.values())
+        self._require_peers()
+
+    def turn_to_held_out(self) -> None:
+        """The held-out patients have had no part in anything so far, so their budget is whole."""
+        self._unspent, self._shares_to_come = self.training.limit.capacity, 1.0
+        self.charges = {member.name: [] for member in self.members.values()}
 
     def add_share(self, share: float) -> None:
         """Make room for a question that the plan did not foresee. The rounds to come pay for it."""
@@ -74,7 +100,7 @@ class Federation:
         colluding = members if self._keys is None else self.training.colluding
         return self.noise_multiplier(share) * math.sqrt(members / max(1, members - colluding))
 
-    def sum(self, purpose: str, query: Counts | Gradient, share: float) -> Noisy:
+    def sum(self, purpose: str, query: Query, share: float) -> Noisy:
         while True:
             keys, sigma = self._keys, self.sigma(share) * query.sensitivity
             task = Sum(
@@ -112,7 +138,7 @@ class Federation:
         distinct = {id(task): task for task in tasks.values()}
         packed, copies = {}, dict[bytes, bytes]()
         for key, task in distinct.items():
-            text, arrays = pack(Request(run=self._run, round=self._round, task=task))
+            text, arrays = pack(Request(run=self._deployment.run, round=self._round, task=task))
             packed[key] = (
                 text,
                 copies.setdefault(arrays, arrays),
@@ -131,9 +157,18 @@ class Federation:
                 name = self.members[node].name if node in self.members else f"Node {node}"
                 raise TrainingError(f"{name} refused: {reply.error.reason}.")
         if not replies:
-            raise TrainingError("No hospital is left.")
+            raise TooFewError("No hospital is left.")
         self.members = {node: member for node, member in self.members.items() if node in replies}
+        self._require_peers()
         return {node: replies[node] for node in tasks if node in replies}
+
+    def _require_peers(self) -> None:
+        for member in self.members.values():
+            if member.peers >= len(self.members):
+                raise TooFewError(
+                    f"Too few hospitals are left: {member.name} sums only in groups of {member.peers + 1} "
+                    f"or more, and the group has {len(self.members)}."
+                )
 
     def _book(self, tasks: Mapping[int, Task]) -> None:
         """Record each charge when it is asked for: a hospital may pay although its reply is lost."""

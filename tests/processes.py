@@ -1,6 +1,8 @@
 """Starting real processes, and finding again only those that a test started."""
 
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -14,6 +16,23 @@ from uuid import uuid4
 import yaml
 
 BIN = Path(sys.executable).parent
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+def can_trace():
+    tools = all(map(shutil.which, ["strace", "unshare", "ip"]))
+    return tools and subprocess.run([*ISOLATED, "strace", "true"], capture_output=True).returncode == 0
+
+
+def traced(trace):
+    """What goes before a command, to run it with loopback as its only network and record each address."""
+    calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
+    return [*ISOLATED, "strace", "--follow-forks", "--seccomp-bpf", "-e", calls, "-o", trace]
+
+
+def addresses_in(trace):
+    return set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', trace.read_text(errors="replace")))
 
 
 def wait_until(condition, seconds=240):

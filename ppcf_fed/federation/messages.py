@@ -6,6 +6,7 @@ an error. Each task states its own charge.
 
 import math
 from functools import cached_property
+from importlib.metadata import version
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -16,17 +17,20 @@ from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.tables import Axis, Table, denominator, row_length, shape
-from ppcf_fed.privacy.ledger import Charge
+from ppcf_fed.privacy.ledger import Charge, Limit
 from ppcf_fed.privacy.noise import GRID, MAX_SIGMA
 from ppcf_fed.privacy.secure_sum import KEY_BYTES
+from ppcf_fed.privacy.trust import Trust
 from ppcf_fed.schema import Schema
 
+VERSION = version("ppcf-fed")
 MAX_CELLS = 2_000_000
 MAX_TABLES = 25_000
 MAX_AXES = 2_000
 MAX_WIDTH = 1_024  # of a gradient
 MAX_CRITIC_INPUTS = 128  # a hospital holds this many small integers for each row
 MAX_HIDDEN = 256
+MAX_BANDS = 1_000
 MAX_MAGNITUDE = 1e6  # so that no row can overflow a float
 
 
@@ -45,6 +49,14 @@ Purpose = Annotated[str, Field(pattern=r"^[a-z ]{1,60}$")]
 def _require_projection(terms: int, projection: Floats, widest: int) -> None:
     if projection.ndim != 2 or len(projection) != terms or not 0 < projection.shape[1] <= widest:
         raise ValueError("the projection does not fit the features")
+
+
+def _require_sound(classifier: Classifier) -> None:
+    hidden, weights = _modest(classifier.hidden), _modest(classifier.weights)
+    if hidden.ndim != 2 or len(hidden) != classifier.features.size or hidden.shape[1] > MAX_HIDDEN:
+        raise ValueError("the hidden layer does not fit the features")
+    if weights.shape != (sum(hidden.shape),):
+        raise ValueError("the weights do not fit the model")
 
 
 def _require_room(charge: Charge) -> None:
@@ -105,12 +117,8 @@ class Gradient(Frozen):
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        hidden, weights = _modest(self.classifier.hidden), _modest(self.classifier.weights)
-        if hidden.ndim != 2 or len(hidden) != self.classifier.features.size or hidden.shape[1] > MAX_HIDDEN:
-            raise ValueError("the hidden layer does not fit the features")
-        if weights.shape != (sum(hidden.shape),):
-            raise ValueError("the weights do not fit the model")
-        _require_projection(len(weights), self.projection, MAX_WIDTH)
+        _require_sound(self.classifier)
+        _require_projection(len(self.classifier.weights), self.projection, MAX_WIDTH)
         return self
 
     @property
@@ -122,9 +130,41 @@ class Gradient(Frozen):
         return GRID
 
 
+class Risks(Frozen):
+    """The held-out patients by outcome and band of risk, in steps of 1 / GRID. Nothing else reads them."""
+
+    kind: Literal["risks"] = "risks"
+    classifier: Classifier
+    cuts: Floats  # the lowest risk of each band but the first
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        _require_sound(self.classifier)
+        if self.cuts.ndim != 1 or len(self.cuts) >= MAX_BANDS or (np.diff(self.cuts) <= 0).any():
+            raise ValueError("the cuts must be few, and rise")
+        return self
+
+    @property
+    def columns(self) -> set[int]:
+        return set(self.classifier.features.knots)
+
+    @property
+    def sensitivity(self) -> float:
+        return GRID
+
+
+Query = Counts | Gradient | Risks
+
+
 class Enrol(Frozen):
+    """The run's terms. A hospital that accepts them holds the server to them."""
+
     kind: Literal["enrol"] = "enrol"
+    version: str = VERSION
     table_schema: Schema
+    limit: Limit
+    trust: Trust = "secure"
+    noise_seed: str | None = None
 
 
 class Sum(Frozen):
@@ -133,7 +173,7 @@ class Sum(Frozen):
     kind: Literal["sum"] = "sum"
     purpose: Purpose
     noise_multiplier: Noise
-    query: Annotated[Counts | Gradient, Field(discriminator="kind")]
+    query: Annotated[Query, Field(discriminator="kind")]
     members: Bytes | None = None  # their public keys, one a row
     colluding: Annotated[int, Field(ge=0)] = 0
 
@@ -211,7 +251,7 @@ Task = Enrol | Sum | TrainCritic
 
 
 class Request(Frozen):
-    run: str
+    run: Annotated[str, Field(pattern=r"^[0-9a-z]{1,64}$")]
     round: Annotated[int, Field(ge=0)]
     task: Annotated[Task, Field(discriminator="kind")]
 
@@ -220,6 +260,7 @@ class Enrolled(Frozen):
     name: str
     public_key: Bytes
     repeatable_noise: bool
+    peers: int  # the fewest others that it will sum with
 
 
 class Summand(Frozen):

@@ -1,14 +1,20 @@
 """Records in and out of Flower's messages."""
 
 import time
+from hashlib import sha256
 from typing import cast
 
 from flwr.app import DEFAULT_TTL, ConfigRecord, Message, MessageType, Metadata, RecordDict
 
 SERVER_NODE = 1  # the id under which a SuperLink sends
+FIRST_NODE, RUN_ID = 2, 1  # where Flower does not give them
 REFUSED = 1000  # our error code, clear of Flower's
 
 Packed = tuple[bytes, bytes]
+
+
+def digest_of(packed: Packed) -> bytes:
+    return sha256(b"".join(sha256(part).digest() for part in packed)).digest()
 
 
 def to_record(packed: Packed) -> ConfigRecord:

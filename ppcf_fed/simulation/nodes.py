@@ -7,11 +7,12 @@ from flwr.app import Context, RecordDict, UserConfig
 
 from clients.records import store_records
 from clients.settings import Settings
+from ppcf_fed.deployment.study import noise_seed
+from ppcf_fed.federation.transport import FIRST_NODE as FIRST_NODE
+from ppcf_fed.federation.transport import RUN_ID as RUN_ID
 from ppcf_fed.scenario.model import MAX_HOSPITALS, Scenario
 from ppcf_fed.schema import Codes
 
-RUN_ID = 1
-FIRST_NODE = 2
 LOSS_EXCHANGES = (2, 12)  # from after the enrolment until near the end of a default run
 
 
@@ -24,13 +25,13 @@ def hospital_contexts(scenario: Scenario, hospitals: dict[str, Codes]) -> list[C
 
 
 def node_config(scenario: Scenario, name: str) -> UserConfig:
-    privacy = scenario.privacy
     settings = Settings(
         name=name,
         table_schema=scenario.data.table_schema,
         limit=scenario.limit,
-        colluding=MAX_HOSPITALS if privacy.trust == "local" else privacy.colluding,
-        noise_seed=None if privacy.noise_seed is None else f"{privacy.noise_seed}/{scenario.seed}",
+        colluding=MAX_HOSPITALS if scenario.privacy.trust == "local" else scenario.privacy.colluding,
+        rehearsal=True,
+        noise_seed=noise_seed(scenario),
     )
     return {"hospital": settings.model_dump_json()}
 

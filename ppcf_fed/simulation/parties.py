@@ -27,6 +27,11 @@ def federate(
     scenario: Scenario, hospitals: dict[str, Codes], release: Path, host: Host = in_process
 ) -> Traffic:
     """Have these hospitals train together, and the server write the release."""
+    if scenario.runtime == "flower" and host is in_process:
+        from ppcf_fed.simulation.rehearsal import rehearse
+
+        with one_thread():
+            return rehearse(scenario, hospitals, release)
     contexts = hospital_contexts(scenario, hospitals)
     config = run_config(scenario, len(hospitals), release)
     with host(contexts) as deliver, one_thread():

@@ -3,10 +3,12 @@ import pytest
 from flwr.app import Context, RecordDict
 
 from clients.app import app
+from clients.records import store_records
 from clients.settings import Settings
 from ppcf_fed.federation.messages import Counts, Enrol, Enrolled, Request, Sum, Summand
 from ppcf_fed.federation.transport import address, from_content
 from ppcf_fed.frozen import pack, unpack
+from ppcf_fed.inputs.tables import read_table
 from ppcf_fed.models.tables import Axis
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.privacy.secure_sum import new_private_key, public_key
@@ -15,19 +17,17 @@ from server.census import EVERYONE
 from tests.support import SCHEMA, patients
 
 AGREED = Schema.model_validate(SCHEMA)
+LIMIT = Limit(epsilon=1, delta=1e-5)
 
 
 class Node:
-    """A hospital that reads its own file, as a deployed one does."""
-
     def __init__(self, table):
-        settings = Settings(
-            name="north", table_schema=AGREED, table=table, limit=Limit(epsilon=1, delta=1e-5)
-        )
+        settings = Settings(name="north", table_schema=AGREED, limit=LIMIT)
         self.context = Context(1, 2, {"hospital": settings.model_dump_json()}, RecordDict(), {})
+        store_records(self.context.state, AGREED.codes(read_table(table, AGREED.columns)))
 
-    def ask(self, round_, task):
-        request = Request.model_construct(run="r", round=round_, task=task)
+    def ask(self, round_, task, run="r"):
+        request = Request.model_construct(run=run, round=round_, task=task)
         reply = app(address(pack(request), 1, 2, round_), self.context)
         return reply.error.reason if reply.has_error() else from_content(reply.content)
 
@@ -41,7 +41,7 @@ def count(noise, table=EVERYONE, **extra):
 def node(tmp_path):
     patients(300).to_csv(tmp_path / "north.csv", index=False)
     node = Node(tmp_path / "north.csv")
-    node.enrolled = unpack(Enrolled, *node.ask(0, Enrol(table_schema=AGREED)))
+    node.enrolled = unpack(Enrolled, *node.ask(0, Enrol(table_schema=AGREED, limit=LIMIT)))
     return node
 
 
@@ -77,7 +77,7 @@ def test_it_refuses_noise_too_large_for_its_integers(node):
 
 def test_it_refuses_another_schema(node):
     narrower = {**SCHEMA, "columns": SCHEMA["columns"] | {"age": {"range": [18, 89], "decimals": 0}}}
-    assert "agreed" in node.ask(1, Enrol(table_schema=Schema.model_validate(narrower)))
+    assert "agreed" in node.ask(0, Enrol(table_schema=Schema.model_validate(narrower), limit=LIMIT), "next")
 
 
 @pytest.mark.parametrize(
@@ -89,12 +89,13 @@ def test_a_malformed_or_oversized_table_is_refused_whatever_the_rows(node, colum
     assert node.ask(1, count(50, (axis,))).startswith("the request")
 
 
-def test_an_error_in_its_file_stays_in_the_hospital(tmp_path, caplog):
-    patients(20).assign(smoking="MARKER").to_csv(tmp_path / "bad.csv", index=False)
-    assert "MARKER" not in Node(tmp_path / "bad.csv").ask(0, Enrol(table_schema=AGREED))
+def test_a_failure_stays_in_the_hospital_and_its_charge_stands(node, caplog, monkeypatch):
+    def fail(*_):
+        raise ValueError("MARKER")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("clients.hospital.statistic", fail)
+        assert "MARKER" not in node.ask(1, count(4))
     assert "MARKER" in caplog.text
-
-
-def test_editing_the_file_after_enrolment_changes_nothing(node, tmp_path):
-    (tmp_path / "north.csv").write_text("broken")
-    assert unpack(Summand, *node.ask(1, count(4))).vector[0] / 1000 == pytest.approx(300, abs=40)
+    assert node.ask(1, count(4)) == "round 1 is over"
+    assert "limit" in node.ask(2, count(4))

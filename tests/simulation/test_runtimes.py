@@ -1,7 +1,6 @@
 """The same apps on Ray and on Flower's own simulation, in real processes on loopback."""
 
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -13,20 +12,25 @@ import pandas as pd
 import pytest
 
 import ppcf_fed
-from tests.processes import BIN, family, free_port, listening, offline, run_command, wait_until
+from tests.processes import (
+    BIN,
+    LOOPBACK,
+    addresses_in,
+    can_trace,
+    family,
+    free_port,
+    listening,
+    offline,
+    run_command,
+    traced,
+    wait_until,
+)
 from tests.support import files, scenario_for
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="needs /proc"),
     pytest.mark.xdist_group("ray"),
 ]
-
-ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-
-
-def can_trace():
-    tools = all(map(shutil.which, ["strace", "unshare", "ip"]))
-    return tools and subprocess.run([*ISOLATED, "strace", "true"], capture_output=True).returncode == 0
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +54,10 @@ def test_ray_gives_the_same_release_and_is_gone_afterwards(repeatable, local_rel
 def test_a_ray_run_tries_no_address_but_loopback(repeatable, tmp_path, monkeypatch):
     for switch in ("FLWR_TELEMETRY_ENABLED", "FLWR_DISABLE_UPDATE_CHECK"):
         monkeypatch.delenv(switch)  # importing the product set them here, and it must set them there too
-    calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
-    trace = ["strace", "--follow-forks", "--seccomp-bpf", "-e", calls, "-o", tmp_path / "trace"]
-    with family([*ISOLATED, *trace, *run_command(tmp_path, repeatable | {"runtime": "ray"})]) as run:
+    command = run_command(tmp_path, repeatable | {"runtime": "ray"})
+    with family([*traced(tmp_path / "trace"), *command]) as run:
         assert run.process.wait() == 0
-    addresses = set(
-        re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text())
-    )
-    assert {"127.0.0.1"} <= addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert {"127.0.0.1"} <= addresses_in(tmp_path / "trace") <= LOOPBACK
 
 
 def test_ray_is_gone_after_ctrl_c(repeatable, tmp_path):

@@ -1,0 +1,38 @@
+"""A real hospital's ledger file: every run that it took part in, and every reply."""
+
+from datetime import datetime
+from typing import Literal
+
+from clients.hospital import Memory
+from ppcf_fed.federation.storage import Stored
+from ppcf_fed.federation.transport import Packed
+from ppcf_fed.frozen import Frozen
+from ppcf_fed.privacy.ledger import Charge, Ledger, Limit
+
+
+class Sent(Frozen):
+    time: datetime
+    round: int
+    charge: Charge | None  # an enrolment reads no row
+    kind: Literal["enrol", "counts", "gradient", "risks", "critic"]
+    masked_with: list[str]
+    size: int  # in bytes; 0 if only an error was sent
+    digest: str | None
+
+
+class Run(Frozen):
+    memory: Memory
+    table_digest: str
+    sent: tuple[Sent, ...]
+
+
+class Book(Stored):
+    format_version: Literal[1] = 1
+    runs: tuple[Run, ...] = ()
+    # In the same file as its charge, so that no crash can leave the one without the other.
+    last_reply: Packed | None = None
+
+
+def cost(memory: Memory, limit: Limit) -> float:
+    """What a run cost its most exposed patient, as `limit` counts. The run may have counted otherwise."""
+    return max(Ledger(limit=limit, charges=side.charges).spent for side in (memory.ledger, memory.held_out))

@@ -1,0 +1,106 @@
+"""What a real hospital adds: a ledger on disk that outlasts the run, and a roster that it holds sums to."""
+
+import math
+from datetime import UTC, datetime
+
+from flwr.app import RecordDict
+
+from clients.book import Book, Run, Sent, cost
+from clients.hospital import Hospital, Memory
+from clients.settings import Settings
+from ppcf_fed.federation.messages import Counts, Enrol, Enrolled, Sum, Task, TrainCritic
+from ppcf_fed.federation.storage import restore, save
+from ppcf_fed.federation.transport import Packed, digest_of
+from ppcf_fed.privacy import secure_sum
+from ppcf_fed.privacy.ledger import Limit, RefusalError
+
+
+class DeployedHospital(Hospital):
+    def __init__(self, settings: Settings, state: RecordDict) -> None:
+        super().__init__(settings, state)
+        assert settings.site
+        self._site, self._book = settings.site, restore(Book, settings.site.ledger)
+        self._earlier = self._book.runs[:-1]
+
+    def _recall(self) -> Memory | None:
+        return self._book.runs[-1].memory if self._book.runs else None
+
+    def _last_reply(self) -> Packed:
+        assert self._book.last_reply
+        self._save(self._book)  # the first attempt may have died before the disk confirmed it
+        return self._book.last_reply
+
+    def _keep(self, task: Task, reply: Packed | None) -> None:
+        sent = Sent(
+            time=datetime.now(UTC).replace(microsecond=0),
+            round=self.memory.round,
+            charge=None if isinstance(task, Enrol) else task.charge,
+            kind=task.query.kind if isinstance(task, Sum) else task.kind,
+            masked_with=sorted({self._site.roster[key] for key in _members(task)} - {self._settings.name}),
+            size=sum(map(len, reply or ())),
+            digest=digest_of(reply).hex() if reply else None,
+        )
+        before = () if isinstance(task, Enrol) else self._book.runs[-1].sent
+        run = Run(memory=self.memory, table_digest=self._site.table_digest, sent=(*before, sent))
+        self._save(Book(runs=(*self._earlier, run), last_reply=reply))
+
+    def _save(self, book: Book) -> None:
+        save(self._site.ledger, book.model_dump_json(indent=1).encode())
+
+    def _enrol(self, run: str, terms: Enrol) -> Enrolled:
+        # A run that got no further than this has used no mask and no row.
+        self._earlier = tuple(past for past in self._book.runs if len(past.sent) > 1)
+        if any(past.memory.run == run for past in self._earlier):  # its masks would be used again
+            raise RefusalError("that run is over")
+        if terms.trust in ("local", "alone") and self._site.peers:
+            raise RefusalError(f"`trust: {terms.trust}` needs `peers: 0` in this hospital's settings")
+        return super()._enrol(run, terms).model_copy(update={"peers": self._site.peers})
+
+    def _limit_for(self, terms: Enrol) -> Limit:
+        """The run's own limit, if all of it fits. A run that stopped halfway would spend for nothing."""
+        lifetime, limit = self._settings.limit, terms.limit
+        if lifetime.epsilon is not None:
+            if limit.order and not lifetime.order:
+                raise RefusalError("sampled training needs `accounting: renyi` in this hospital's limit")
+            self._require_room(lifetime.cost(limit.noise_for(limit.capacity)))
+        return limit
+
+    def _admit(self, task: Sum | TrainCritic) -> None:
+        super()._admit(task)
+        # After an edit, a patient who was trained on could be among the held-out ones.
+        if self._book.runs[-1].table_digest != self._site.table_digest:
+            raise RefusalError("this hospital's table was replaced during the run")
+        if not isinstance(task, Sum):
+            return
+        members = _members(task)
+        own = secure_sum.public_key(self._private_key).hex()
+        if not set(members) <= self._site.roster.keys():
+            raise RefusalError("a member's key is not on this hospital's roster")
+        if members and (own not in members or len(set(members)) < len(members)):
+            raise RefusalError("the members must be distinct, and include this hospital")
+        if len(set(members) - {own}) < self._site.peers and not _is_row_count(task):
+            raise RefusalError(f"this hospital sums only in groups of {self._site.peers + 1} or more")
+
+    def _charge(self, task: Sum | TrainCritic) -> None:
+        super()._charge(task)
+        self._require_room(cost(self.memory, self._settings.limit))
+
+    def _require_room(self, for_this_run: float) -> None:
+        lifetime = self._settings.limit
+        spent = math.fsum(cost(past.memory, lifetime) for past in self._earlier)
+        if not spent + for_this_run <= lifetime.capacity:
+            raise RefusalError(
+                f"this run would pass the hospital's lifetime limit of ε = {lifetime.epsilon:g}; "
+                f"earlier runs left {max(0, 1 - spent / lifetime.capacity):.1%} of it"
+            )
+
+
+def _members(task: Task) -> list[str]:
+    keys = task.members if isinstance(task, Sum) else None
+    return [] if keys is None else [key.tobytes().hex() for key in keys]
+
+
+def _is_row_count(task: Sum) -> bool:
+    """The hospital's own size, with all of the noise, by which its deep discriminator is weighted."""
+    query = task.query
+    return task.members is None and isinstance(query, Counts) and all(axis.size == 1 for axis in query.axes)

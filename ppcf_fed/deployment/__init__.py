@@ -1,0 +1,1 @@
+"""The same apps at real hospitals: each party's folder, and Flower between them."""

@@ -1,0 +1,156 @@
+"""A coordinator's folder, and one run from it."""
+
+import json
+import logging
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from textwrap import fill
+
+from flwr.app import Context, Message, RecordDict, UserConfig
+
+from ppcf_fed.deployment import folders, keys
+from ppcf_fed.deployment.consortium import CONSORTIUM, Address, Card, Consortium, host_and_port
+from ppcf_fed.deployment.journal import Ask, Journal
+from ppcf_fed.deployment.study import STUDY, TEMPLATE, Study, noise_seed
+from ppcf_fed.errors import InputError, TrainingError, suggest
+from ppcf_fed.federation.evaluation import EVALUATION, Evaluation
+from ppcf_fed.federation.grid import DirectGrid, Traffic
+from ppcf_fed.federation.messages import VERSION
+from ppcf_fed.federation.storage import save, sync
+from ppcf_fed.federation.transport import FIRST_NODE, RUN_ID, SERVER_NODE, from_content, to_content
+from ppcf_fed.frozen import Frozen
+from ppcf_fed.release.model import open_release
+from ppcf_fed.release.summary import promise
+from ppcf_fed.schema import Schema
+
+HEADING = "The consortium's address, keys and columns, all public. Send this file to every hospital."
+RESUMABLE = "The replies so far are kept. The same command goes on from here, and spends nothing twice."
+
+Connect = Callable[[Path, Consortium], AbstractContextManager[Ask]]
+
+_log = logging.getLogger(__name__)
+
+
+class _Where(Frozen):
+    address: Address
+
+
+def create(folder: Path, address: str, schema: Schema) -> None:
+    folders.from_options(_Where, "ppcf coordinator init", address=address)
+    key, certificate = keys.new_certificate(host_and_port(address)[0])
+    consortium = Consortium(
+        format_version=1, address=address, certificate=certificate, hospitals=(), table_schema=schema
+    )
+    files = {keys.TLS_KEY: key, CONSORTIUM: folders.as_yaml(consortium, HEADING), STUDY: TEMPLATE.encode()}
+    folders.create(folder, files)
+
+
+def add(folder: Path, cards: list[Path]) -> Consortium:
+    consortium = read_consortium(folder)
+    for card in cards:
+        if (member := folders.read(Card, card).hospital) not in consortium.hospitals:
+            fields = consortium.model_dump(exclude_unset=True) | {
+                "hospitals": (*consortium.hospitals, member)
+            }
+            consortium = folders.from_options(Consortium, str(card), **fields)
+    save(folder / CONSORTIUM, folders.as_yaml(consortium, HEADING))
+    return consortium
+
+
+def read_consortium(folder: Path) -> Consortium:
+    if not (folder / keys.TLS_KEY).is_file():
+        raise InputError(
+            f"{folder}: holds no {keys.TLS_KEY}. Name the folder that `ppcf coordinator init` made."
+        )
+    return folders.read(Consortium, folder / CONSORTIUM)
+
+
+def coordinate(
+    folder: Path,
+    release: Path,
+    connect: Connect,
+    *,
+    without: Collection[str] = (),
+    afresh: bool = False,
+    losses: Mapping[int, int] | None = None,
+) -> Traffic:
+    """Run the study, or finish the one that was cut short. `losses` are those that a rehearsal stages."""
+    consortium, study = read_consortium(folder), folders.read(Study, folder / STUDY)
+    names = _taking_part(folder, consortium, study, without)
+    _require_free(release)
+    training = study.training(consortium.table_schema, len(names), folder / STUDY).model_dump_json()
+    with folders.locked(folder):
+        journal = Journal(folder, json.dumps([VERSION, names, training, noise_seed(study)]), afresh=afresh)
+        if journal.resumed:
+            _log.info("Resuming the unfinished run. The replies that it has cost nothing again.")
+        with connect(folder, consortium) as ask:
+            # These are slow to import, so any fault in the input is reported first.
+            from server.app import app
+            from server.federation import Deployment
+
+            deployment = Deployment(run=journal.run, noise_seed=noise_seed(study)).model_dump_json()
+            config: UserConfig = {"training": training, "release": str(release), "deployment": deployment}
+            nodes = dict(enumerate(names, FIRST_NODE))  # Flower's own ids change with each SuperLink
+            grid = DirectGrid(nodes, partial(_deliver, nodes, journal, ask), losses)
+            try:
+                app(grid, Context(RUN_ID, SERVER_NODE, {}, RecordDict(), config))
+            except TrainingError as error:
+                raise TrainingError(
+                    f"{error}\n{RESUMABLE if journal.has_spent else 'Nothing was spent.'}"
+                ) from None
+        for path in (*release.iterdir(), release, release.parent):
+            sync(path)
+        journal.discard()
+    return grid.traffic
+
+
+def outcome(release: Path) -> str:
+    manifest = open_release(release).manifest
+    return "\n".join(
+        [
+            fill(promise(manifest), 100),
+            *([fill(f"WARNING: {manifest.warning}", 100)] if manifest.warning else []),
+            str(Evaluation.model_validate_json((release / EVALUATION).read_bytes())),
+            f"Release              {release}",
+        ]
+    )
+
+
+def _taking_part(folder: Path, consortium: Consortium, study: Study, without: Collection[str]) -> list[str]:
+    for name in without:
+        if name not in consortium.names:
+            raise InputError(f"--without: there is no hospital {name!r}. {suggest(name, consortium.names)}")
+    names = [name for name in consortium.names if name not in without]
+    if not names:
+        raise InputError(f"{folder}: no hospital takes part. Add their cards with `ppcf coordinator add`.")
+    if study.privacy.trust in ("central", "alone") and len(names) > 1:
+        raise InputError(
+            f"{folder / STUDY}: privacy.trust: `{study.privacy.trust}` is a baseline for simulations. "
+            "Write `secure` or `local`."
+        )
+    return names
+
+
+def _require_free(release: Path) -> None:
+    if release.exists():
+        raise InputError(f"{release}: exists already. Give --out a new folder.")
+    try:
+        release.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=release.parent).close()
+    except OSError as error:
+        raise InputError(
+            f"{release.parent}: cannot write here ({error.strerror}). Use another folder."
+        ) from None
+
+
+def _deliver(nodes: Mapping[int, str], journal: Journal, ask: Ask, messages: list[Message]) -> list[Message]:
+    sent = {nodes[message.metadata.dst_node_id]: message for message in messages}
+    replies = journal.exchange({name: from_content(m.content) for name, m in sent.items()}, ask)
+    if absent := ", ".join(name for name in sent if name not in replies):
+        if not journal.has_spent:
+            raise TrainingError(f"No reply from {absent}. Wait for them, or leave them out with --without.")
+        _log.warning("No reply from %s, who take no further part.", absent)
+    return [Message(to_content(replies[name]), reply_to=sent[name]) for name in sent if name in replies]

@@ -1,0 +1,89 @@
+"""The coordinator's only open port.
+
+A SuperLink serves hospitals and its own controls on one port, and the controls ask for no password:
+whoever reaches them can register a node or start a run. So it stays on loopback, behind this.
+"""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Thread
+
+import httpx
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from ppcf_fed.deployment.consortium import host_and_port
+from ppcf_fed.errors import InputError
+
+MAX_BYTES = 32_000_000  # twice the largest sum
+MAX_CONNECTIONS = 4_000
+CALLS = (
+    *("activate-node", "deactivate-node", "send-node-heartbeat", "get-run", "get-fab"),
+    *("pull-messages", "push-messages", "pull-object", "push-object", "confirm-message-received"),
+)
+
+
+def listen(address: str) -> socket.socket:
+    try:
+        host, port = host_and_port(address)
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise InputError(
+            f"Cannot listen on {address} ({cause}). Give another address with --listen."
+        ) from None
+
+
+@contextmanager
+def gateway(port: socket.socket, superlink: str, certificate: Path, key: Path) -> Iterator[None]:
+    trusted = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trusted.load_verify_locations(certificate)
+    client = httpx.AsyncClient(base_url=f"https://{superlink}", verify=trusted, timeout=60, trust_env=False)
+
+    async def forward(request: Request) -> Response:
+        # The server reads no more than the stated length.
+        if (
+            "transfer-encoding" in request.headers
+            or int(request.headers.get("content-length", 0)) > MAX_BYTES
+        ):
+            return Response(status_code=413)
+        try:
+            headers, body = _passed_on(request.headers), await request.body()
+            answer = await client.post(request.scope["path"], content=body, headers=headers)
+        except (httpx.TransportError, ClientDisconnect):
+            return Response(status_code=503)
+        return Response(answer.content, answer.status_code, _passed_on(answer.headers))
+
+    config = uvicorn.Config(
+        Starlette(routes=[Route(f"/v1/fleet/{call}", forward, methods=["POST"]) for call in CALLS]),
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+        log_config=None,
+        log_level="critical",
+        limit_concurrency=MAX_CONNECTIONS,
+        lifespan="off",
+    )
+    server = uvicorn.Server(config)
+
+    async def serve() -> None:
+        async with client:
+            await server.serve([port])
+
+    thread = Thread(target=asyncio.run, args=[serve()], daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = server.force_exit = True
+        thread.join()
+
+
+def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name.startswith(("flwr-", "content-type"))}

@@ -1,0 +1,186 @@
+"""A hospital's folder: its settings, its keys, its copy of the consortium, and its ledger."""
+
+import os
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from flwr.app import Context, RecordDict
+from pydantic import Field, model_validator
+
+from clients.book import Book
+from clients.records import HELD_OUT, store_key, store_records
+from clients.settings import Settings, Site
+from ppcf_fed.deployment import folders, keys
+from ppcf_fed.deployment.consortium import CARD, CONSORTIUM, Card, Consortium, FormatVersion, Member
+from ppcf_fed.errors import InputError
+from ppcf_fed.federation.messages import VERSION
+from ppcf_fed.federation.storage import restore, save
+from ppcf_fed.frozen import Frozen
+from ppcf_fed.inputs.patients import Hashes, Patients, read_patients, row_hashes
+from ppcf_fed.privacy.ledger import Limit
+from ppcf_fed.schema import Codes, Name, Schema
+
+SETTINGS, LEDGER = "hospital.yaml", "ledger.json"
+HELD_OUT_SHARE = 0.2
+
+
+class Lifetime(Frozen):
+    epsilon: Annotated[float, Field(ge=0.001, le=1000)] | None
+    delta: Annotated[float, Field(ge=1e-12, le=0.01)] = 1e-6
+    accounting: Literal["gaussian", "renyi"] = "gaussian"
+    hospitals_per_patient: Annotated[int, Field(ge=1, le=100)] = 1
+
+    def under(self, schema: Schema, source: Path) -> Limit:
+        """What the schema's draft spent counts too."""
+        return folders.from_options(Limit, f"{source}: limit", **dict(self), draft=schema.draft)
+
+
+class Terms(Frozen):
+    """hospital.yaml, as its administrator writes it."""
+
+    format_version: FormatVersion = 1
+    name: Name
+    version: str
+    table: Path
+    test: Path | None = None
+    patient_id: Name | None = None
+    encoding: Name = "utf-8"
+    skip_unknown_outcomes: bool = False
+    limit: Lifetime
+    peers: Annotated[int, Field(ge=0)] = 1
+    colluding: Annotated[int, Field(ge=0)] = 1
+    rehearsal: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.limit.epsilon is None and not self.rehearsal:
+            raise ValueError("limit.epsilon is empty. Give the most that all runs together may spend")
+        return self
+
+
+def first_terms(name: str, table: Path, epsilon: float, peers: int, patient_id: str | None) -> Terms:
+    if not table.is_file():
+        raise InputError(f"--table {table}: no such file. Check the path.")
+    return folders.from_options(
+        Terms,
+        "ppcf hospital init",
+        format_version=1,
+        name=name,
+        version=VERSION,
+        table=table.absolute(),
+        patient_id=patient_id,
+        limit={"epsilon": epsilon, "delta": 1e-6},
+        peers=peers,
+        colluding=1,
+    )
+
+
+def create(folder: Path, terms: Terms) -> Path:
+    """Make the folder, and return its card: the only file that leaves it."""
+    heading = "This hospital's own terms. No coordinator can change them."
+    files = {SETTINGS: folders.as_yaml(terms, heading), LEDGER: Book().model_dump_json().encode()}
+    folders.create(folder, files | keys.new_hospital_keys() | {CARD: b""})
+    card = Card(format_version=1, hospital=Member(name=terms.name, **keys.read_hospital_keys(folder)[1]))
+    save(folder / CARD, folders.as_yaml(card, "This hospital's public keys. Send them to the coordinator."))
+    return folder / CARD
+
+
+def join(folder: Path, source: Path) -> Consortium:
+    """Pin the consortium, if this hospital's keys are in it and its table fits it."""
+    terms, consortium = read_terms(folder), folders.read(Consortium, source)
+    with folders.locked(folder):
+        _node(folder, terms, consortium, source)
+        save(folder / CONSORTIUM, folders.as_yaml(consortium, "Pinned by `ppcf hospital join`."))
+    return consortium
+
+
+def read_terms(folder: Path) -> Terms:
+    if not (folder / SETTINGS).is_file():
+        raise InputError(f"{folder}: holds no {SETTINGS}. Name the folder that `ppcf hospital init` made.")
+    return folders.read(Terms, folder / SETTINGS)
+
+
+def read_pinned(folder: Path) -> Consortium:
+    if not (folder / CONSORTIUM).is_file():
+        raise InputError(f"{folder}: has joined no consortium. Run `ppcf hospital join` first.")
+    return folders.read(Consortium, folder / CONSORTIUM)
+
+
+def open_node(folder: Path) -> Context:
+    """All that the ClientApp is given. Whatever can be wrong with it shows here, before any connection."""
+    return _node(folder, read_terms(folder), read_pinned(folder), folder / CONSORTIUM)
+
+
+def _node(folder: Path, terms: Terms, consortium: Consortium, source: Path) -> Context:
+    if terms.version != VERSION:
+        raise InputError(
+            f"{folder / SETTINGS}: version: this hospital approved {terms.version}, but {VERSION} is "
+            "installed. Install the approved version, or approve this one by writing it here."
+        )
+    private_key, public_keys = keys.read_hospital_keys(folder)
+    if Member(name=terms.name, **public_keys) not in consortium.hospitals:
+        raise InputError(
+            f"{source}: does not list {terms.name!r} with this hospital's own keys. "
+            f"Send {folder / CARD} to the coordinator, and warn the other hospitals if you did already."
+        )
+    if terms.peers >= len(consortium.hospitals):
+        raise InputError(
+            f"{folder / SETTINGS}: peers: it is {terms.peers}, but {source} lists "
+            f"{len(consortium.hospitals) - 1} other hospitals. Lower it, or wait for more to join."
+        )
+    restore(Book, folder / LEDGER)
+    training, held_out = _patients(folder, terms, consortium.table_schema)
+    site = Site(
+        roster={member.sum_key: member.name for member in consortium.hospitals},
+        peers=terms.peers,
+        ledger=folder / LEDGER,
+        table_digest=sha256(b"%d %b%b" % (len(training), training.tobytes(), held_out.tobytes())).hexdigest(),
+    )
+    settings = Settings(
+        name=terms.name,
+        table_schema=consortium.table_schema,
+        limit=terms.limit.under(consortium.table_schema, folder / SETTINGS),
+        colluding=terms.colluding,
+        rehearsal=terms.rehearsal,
+        site=site,
+    )
+    state = RecordDict()
+    store_key(state, private_key)
+    store_records(state, training)
+    store_records(state, held_out, HELD_OUT)
+    return Context(0, 0, {"hospital": settings.model_dump_json()}, state, {})
+
+
+def _patients(folder: Path, terms: Terms, schema: Schema) -> tuple[Codes, Codes]:
+    """Those to train on, and those held out. Each part may spend the whole ε, so nobody may be in both."""
+
+    def read(path: Path) -> Patients:
+        source = folder / os.path.expanduser(path)
+        return read_patients(source, schema, terms.patient_id, terms.encoding, terms.skip_unknown_outcomes)
+
+    if terms.patient_id and terms.patient_id.casefold() in map(str.casefold, schema.columns):
+        raise InputError(
+            f"{folder / SETTINGS}: patient_id: the consortium would publish this column. Tell it."
+        )
+    table = read(terms.table)
+    if terms.test is None:
+        held_out = table.lots(0)[0] < HELD_OUT_SHARE
+        return table.codes[~held_out], table.codes[held_out]
+    test = read(terms.test)
+    if table.ids is not None and test.ids is not None:
+        return table.codes, test.codes[~np.isin(test.ids, table.ids)]
+    if _is_drawn_from(row_hashes(test.codes, 0), row_hashes(table.codes, 0)):
+        raise InputError(
+            f"{folder / SETTINGS}: test: many of its rows are also in the table. "
+            "Remove them from one, or remove `test` to have a fifth of the table held out."
+        )
+    return table.codes, test.codes
+
+
+def _is_drawn_from(test: Hashes, table: Hashes) -> bool:
+    """Different patients can have the same row, but no more often than two within the table do."""
+    lone = np.count_nonzero(np.unique(table, return_counts=True)[1] == 1)
+    by_chance = len(test) * (1 - lone / (len(table) + 1))
+    return bool(np.isin(test, table).sum() > 1.5 * by_chance + 5 * by_chance**0.5 + 5)

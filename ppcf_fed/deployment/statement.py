@@ -1,0 +1,94 @@
+"""What a hospital has spent and sent, for its administrator."""
+
+import math
+from pathlib import Path
+
+from scipy.optimize import brentq
+
+from clients.book import Book, Run, Sent, cost
+from ppcf_fed.deployment.hospital import LEDGER, SETTINGS, read_pinned, read_terms
+from ppcf_fed.federation.storage import restore
+from ppcf_fed.privacy import accounting
+from ppcf_fed.privacy.ledger import Limit
+
+CONTENTS = {
+    "counts": "counts",
+    "gradient": "gradient",
+    "risks": "counts of held-out patients",
+    "critic": "network weights",
+}
+
+
+def statement(folder: Path) -> str:
+    terms, book = read_terms(folder), restore(Book, folder / LEDGER)
+    limit = terms.limit.under(read_pinned(folder).table_schema, folder / SETTINGS)
+    lines = [line for run in book.runs for line in _run_lines(run, limit)] or ["Nothing has been sent.", ""]
+    if limit.epsilon is None:
+        return "\n".join([*lines, f"{terms.name} is set to rehearse, and has no limit."])
+    spent = math.fsum(cost(run.memory, limit) for run in book.runs)
+    left = limit.capacity - spent
+    drafted = limit.model_copy(update={"draft": None}).capacity - limit.capacity
+    note = ", counting the schema's draft" if drafted else ""
+    room = f"One more run may have up to ε = {_room(limit, left):g}."
+    return "\n".join(
+        [
+            *lines,
+            f"{terms.name} has spent ε = {_epsilon(limit, spent + drafted):.3g} "
+            f"of its lifetime {limit.epsilon:g}, at δ = {limit.delta:g}{note}.",
+            room if left > limit.capacity / 1_000 else "No more runs fit.",
+            "No row and no private key is ever sent.",
+        ]
+    )
+
+
+def _run_lines(run: Run, lifetime: Limit) -> list[str]:
+    memory, agreed = run.memory, run.memory.ledger.limit
+    terms = "with no limit" if agreed.epsilon is None else f"at ε = {agreed.epsilon:g}, δ = {agreed.delta:g}"
+    warning = "" if agreed.epsilon is not None and memory.noise_seed is None else ", NOT PRIVATE"
+    return [
+        f"Run {memory.run[:8]} {terms}{warning}",
+        f"  {'Time (UTC)':<21}{'For':<22}{'Of lifetime':>11}{'Bytes':>10}  What was sent",
+        *(
+            f"  {sent.time:%Y-%m-%d %H:%M:%S}  {sent.charge.purpose if sent.charge else 'enrolment':<22}"
+            f"{_share(sent, lifetime):>11}{sent.size:>10,}  {_content(sent)}"
+            for sent in run.sent
+        ),
+        "",
+    ]
+
+
+def _share(sent: Sent, limit: Limit) -> str:
+    if not (charge := sent.charge) or limit.epsilon is None:
+        return "-"
+    return f"{limit.cost(charge.noise_multiplier, charge.sample_rate, charge.steps) / limit.capacity:.2%}"
+
+
+def _content(sent: Sent) -> str:
+    if not sent.size:
+        return "an error, without its cause"
+    if not sent.charge:
+        return "name, public key and `peers`"
+    noise = "noisy" if sent.charge.noise_multiplier else "EXACT"
+    others = sent.masked_with if len(sent.masked_with) <= 4 else [f"{len(sent.masked_with)} hospitals"]
+    return f"{noise} {CONTENTS[sent.kind]}" + (f", masked with {', '.join(others)}" if others else "")
+
+
+def _epsilon(limit: Limit, spent: float) -> float:
+    """The ε at the limit's δ that `spent` comes to."""
+    if not 0 < spent < math.inf:
+        return spent
+    if (order := limit.order) is None:
+        return accounting.gaussian_epsilon(math.sqrt(spent), limit.delta)
+    return spent + accounting.renyi_overhead(order, limit.delta)
+
+
+def _room(limit: Limit, left: float) -> float:
+    """The largest ε of a default run, at the limit's δ, that costs no more than is `left`."""
+
+    def excess(epsilon: float) -> float:
+        run = limit.model_copy(update={"epsilon": epsilon, "accounting": "gaussian"})
+        return (limit.cost(run.noise_for(run.capacity)) if run.capacity > 0 else 0) - left
+
+    assert limit.epsilon
+    exact = brentq(excess, 1e-4, limit.epsilon * 1.01) if excess(1e-4) < 0 else 0.0
+    return math.floor(exact * 1_000) / 1_000

@@ -1,0 +1,154 @@
+"""A SuperLink for the length of one run, and requests that are repeated until they are answered."""
+
+import json
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+from flwr.app import Message
+from flwr.common.serde import run_from_proto
+from flwr.proto.control_pb2 import RegisterNodeRequest
+from flwr.proto.runtime_pb2 import PullTaskInputRequest
+from flwr.supercore.constant import TaskType
+from flwr.supercore.control import ControlHttpClient
+from flwr.superlink.grid import HttpGrid
+
+from ppcf_fed.deployment.consortium import Consortium, node_key_pem
+from ppcf_fed.deployment.executor import Executor
+from ppcf_fed.deployment.gateway import gateway, listen
+from ppcf_fed.deployment.journal import Ask
+from ppcf_fed.deployment.keys import TLS_KEY
+from ppcf_fed.deployment.processes import bypass_proxy_for_loopback, last_words, running
+from ppcf_fed.errors import TrainingError
+from ppcf_fed.federation.messages import VERSION
+from ppcf_fed.federation.transport import REFUSED, Packed, address, from_content
+
+LOG = "superlink.log"
+POLL_SECONDS = 0.2
+REPEAT_SECONDS = (10, 60)  # before a request is first sent again, and at most
+
+# `flwr run` needs a bundle. This one holds no code, and no party opens it.
+BUNDLE = f"""\
+[project]
+name = "ppcf-fed"
+version = "{VERSION}"
+description = "Hospitals train a private generator and classifier together"
+license = "MIT"
+
+[tool.flwr.app]
+publisher = "ppcf-fed"
+
+[tool.flwr.app.components]
+serverapp = "server.app:app"
+clientapp = "clients.app:app"
+"""
+
+
+# Whether a hospital is still worth waiting for after so many seconds.
+Awaited = Callable[[str, float], bool]
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Link:
+    grid: HttpGrid
+    nodes: Mapping[str, int]
+    awaited: Awaited
+    check: Callable[[], None]
+
+    def ask(self, requests: Mapping[str, Packed], round_: int) -> Iterator[tuple[str, Packed]]:
+        """Each hospital's reply as it comes.
+
+        A message that a node fetched before it was killed is gone. A repeat costs the hospital nothing.
+        """
+        waiting, asked = dict(requests), dict[str, str]()
+        start = time.monotonic()
+        due, pauses = dict.fromkeys(waiting, start), dict.fromkeys(waiting, REPEAT_SECONDS[0])
+        while waiting := {n: r for n, r in waiting.items() if self.awaited(n, time.monotonic() - start)}:
+            self.check()
+            online, now = set(self.grid.get_node_ids()), time.monotonic()
+            for name, request in waiting.items():
+                if due[name] <= now and self.nodes[name] in online:
+                    message = address(request, self.grid.run.run_id, self.nodes[name], round_)
+                    asked |= dict.fromkeys(self.grid.push_messages([message]), name)
+                    due[name], pauses[name] = now + pauses[name], min(2 * pauses[name], REPEAT_SECONDS[1])
+            time.sleep(POLL_SECONDS)
+            for reply in self.grid.pull_messages(list(asked)):
+                name = asked.pop(reply.metadata.reply_to_message_id)
+                if (packed := _content(name, reply)) and waiting.pop(name, None):
+                    yield name, packed
+
+
+def _content(name: str, reply: Message) -> Packed | None:
+    if reply.has_content():
+        return from_content(reply.content)
+    if reply.error.code == REFUSED:
+        raise TrainingError(f"{name} refused: {reply.error.reason}.")
+    return None  # Flower's notice that the node is away
+
+
+@contextmanager
+def superlink(awaited: Awaited, bind: str | None, folder: Path, consortium: Consortium) -> Iterator[Ask]:
+    bypass_proxy_for_loopback()
+    with ExitStack() as stack:
+        port = stack.enter_context(listen(bind or consortium.address))
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="ppcf-")))
+        pem, certificate, key = consortium.certificate_pem, scratch / "coordinator.pem", folder / TLS_KEY
+        certificate.write_bytes(pem)
+        executor = stack.enter_context(closing(Executor(scratch, pem)))
+        options = ["--ssl-certfile", certificate, "--ssl-ca-certfile", certificate, "--ssl-keyfile", key]
+        options += ["--enable-supernode-auth", "--disable-runtime-dependency-installation"]
+        process = stack.enter_context(
+            running(folder / LOG, "flower-superlink", *options, *executor.options, FLWR_HOME=str(scratch))
+        )
+
+        def check() -> None:
+            if process.poll() is not None:
+                raise TrainingError(f"The SuperLink stopped:\n{last_words(folder / LOG)}")
+
+        nodes = _register(consortium, executor.address, check)
+        stack.enter_context(gateway(port, executor.address, certificate, key))
+        flwr_run(scratch, executor.address)
+        token = executor.acquire(TaskType.SERVER_APP)
+        assert token
+        client = stack.enter_context(executor.working(token))
+        grid = stack.enter_context(closing(HttpGrid(executor.address, root_certificates=pem, token=token)))
+        grid._retry_invoker.max_tries = 3  # by default it waits for ever for a SuperLink that has died
+        grid.set_run(run_from_proto(client.PullTaskInput(PullTaskInputRequest()).run))
+        try:
+            _log.info("Waiting for the hospitals at %s.", consortium.address)
+            yield _Link(grid, nodes, awaited, check).ask
+        except httpx.HTTPError as error:
+            raise TrainingError(f"The SuperLink failed ({error}). See {folder / LOG}.") from None
+
+
+def _register(consortium: Consortium, superlink: str, check: Callable[[], None]) -> dict[str, int]:
+    """Each hospital's node, once the SuperLink is up. No other node is admitted."""
+    nodes = {}
+    with ControlHttpClient.from_server_address(superlink, False, consortium.certificate_pem, []) as control:
+        for member in consortium.hospitals:
+            request = RegisterNodeRequest(public_key=node_key_pem(member.node_key))
+            while member.name not in nodes:
+                check()
+                try:
+                    nodes[member.name] = control.RegisterNode(request).node_id
+                except httpx.ConnectError:
+                    time.sleep(POLL_SECONDS)
+    return nodes
+
+
+def flwr_run(scratch: Path, superlink: str) -> None:
+    (bundle := scratch / "app").mkdir(exist_ok=True)
+    (bundle / "pyproject.toml").write_text(BUNDLE)
+    certificate = json.dumps(str(scratch / "coordinator.pem"), ensure_ascii=False)
+    connection = f'[superlink.ppcf]\naddress = "{superlink}"\nroot-certificates = {certificate}\n'
+    (scratch / "config.toml").write_text(connection, encoding="utf-8")
+    with running(scratch / "run.log", "flwr", "run", bundle, "ppcf", FLWR_HOME=str(scratch)) as process:
+        if process.wait():
+            raise TrainingError(f"`flwr run` failed:\n{last_words(scratch / 'run.log')}")

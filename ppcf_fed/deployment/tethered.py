@@ -1,0 +1,29 @@
+"""`python -m ppcf_fed.deployment.tethered COMMAND ...` runs an installed command until its input closes.
+
+A parent holds that pipe open, so its children end with it even when it is killed outright.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+from importlib.metadata import entry_points
+
+from ppcf_fed.startup import relax_collector
+
+GRACE_SECONDS = 10
+
+
+def _watch() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    relax_collector()
+    threading.Thread(target=_watch, daemon=True).start()
+    del sys.argv[0]
+    sys.exit(entry_points(group="console_scripts")[sys.argv[0]].load()())

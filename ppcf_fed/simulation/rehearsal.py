@@ -1,0 +1,93 @@
+"""`runtime: flower`: the steps of a real deployment, with every party on this machine."""
+
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from ppcf_fed.deployment import coordinator, folders, hospital, processes
+from ppcf_fed.deployment.consortium import CONSORTIUM
+from ppcf_fed.deployment.keys import LOOPBACK
+from ppcf_fed.deployment.study import STUDY, Study
+from ppcf_fed.deployment.superlink import superlink
+from ppcf_fed.errors import InputError, TrainingError
+from ppcf_fed.federation.grid import Traffic
+from ppcf_fed.federation.messages import VERSION
+from ppcf_fed.inputs.patients import row_hashes
+from ppcf_fed.release.frames import write_csv
+from ppcf_fed.scenario import Scenario
+from ppcf_fed.schema import Codes
+from ppcf_fed.simulation.cohort import load_cohort
+from ppcf_fed.simulation.nodes import losses
+
+MOST_HOSPITALS = 20  # each takes two processes, and half a gigabyte
+PATIENCE_SECONDS = 3_600  # a hospital whose process has ended is given up at once
+
+
+def rehearse(scenario: Scenario, hospitals: dict[str, Codes], release: Path) -> Traffic:
+    if len(hospitals) > MOST_HOSPITALS:
+        raise InputError(
+            f"runtime: flower starts at most {MOST_HOSPITALS} hospitals. Use fewer, or `local` or `ray`."
+        )
+    with TemporaryDirectory(prefix="ppcf-") as scratch, ExitStack() as stack:
+        centre, homes = set_up(scenario, hospitals, Path(scratch))
+        nodes = {
+            name: stack.enter_context(processes.running(home / "log", "ppcf", "hospital", "start", home))
+            for name, home in homes.items()
+        }
+        for node in nodes.values():
+            stack.callback(processes.release, node)  # so that they stop side by side
+        link = partial(
+            superlink, lambda name, waited: nodes[name].poll() is None and waited < PATIENCE_SECONDS, None
+        )
+        try:
+            return coordinator.coordinate(centre, release, link, losses=losses(scenario, list(hospitals)))
+        except TrainingError as error:
+            ended = [name for name, node in nodes.items() if node.poll() is not None]
+            logs = [f"{name} ended with: {processes.last_words(homes[name] / 'log')}" for name in ended]
+            raise TrainingError("\n".join([str(error), *logs])) from None
+
+
+def set_up(scenario: Scenario, hospitals: dict[str, Codes], root: Path) -> tuple[Path, dict[str, Path]]:
+    """The coordinator's folder and each hospital's, as their administrators would make them."""
+    schema, centre = scenario.data.table_schema, root / "coordinator"
+    homes = {name: root / f"hospital-{number}" for number, name in enumerate(hospitals, 1)}
+    coordinator.create(centre, f"{LOOPBACK}:{processes.free_port()}", schema)
+    study = Study(**{section: getattr(scenario, section) for section in Study.model_fields})
+    (centre / STUDY).write_bytes(folders.as_yaml(study, "The scenario's settings."))
+    cards = [hospital.create(home, _terms(scenario, name, len(homes))) for name, home in homes.items()]
+    coordinator.add(centre, cards)
+    held_out = _held_out(scenario, list(hospitals))
+    for name, home in homes.items():
+        for file, codes in (("table.csv", hospitals[name]), ("test.csv", held_out[name])):
+            with (home / file).open("w", encoding="utf-8", newline="") as output:
+                write_csv(output, schema, iter([codes]), 0)
+        hospital.join(home, centre / CONSORTIUM)
+    return centre, homes
+
+
+def _terms(scenario: Scenario, name: str, hospitals: int) -> hospital.Terms:
+    """The strictest terms under which the scenario runs."""
+    privacy, limit = scenario.privacy, scenario.limit
+    staying = hospitals - len(losses(scenario, scenario.hospitals.names if hospitals > 1 else [name]))
+    return hospital.Terms(
+        name=name,
+        version=VERSION,
+        table=Path("table.csv"),
+        test=Path("test.csv"),
+        limit=hospital.Lifetime(**limit.model_dump(exclude={"draft"})),
+        peers=0 if privacy.trust == "local" else min(1, staying - 1),
+        colluding=privacy.colluding,
+        rehearsal=privacy.noise_seed is not None or privacy.trust in ("none", "central"),
+    )
+
+
+def _held_out(scenario: Scenario, names: list[str]) -> dict[str, Codes]:
+    """The scenario's test patients, each at one hospital. A curator has them all."""
+    cohort = load_cohort(scenario)
+    dealt = (row_hashes(cohort.test, scenario.seed) % len(cohort.hospitals)).astype(np.int64)
+    homes = np.where(cohort.test_homes < 0, dealt, cohort.test_homes)
+    parts = {name: cohort.test[homes == position] for position, name in enumerate(cohort.hospitals)}
+    return {name: parts.get(name, cohort.test) for name in names}

@@ -1,0 +1,86 @@
+"""Real folders, with messages handed over in this process where Flower would carry them."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import yaml
+
+from clients.app import app
+from clients.book import Book
+from ppcf_fed.deployment import coordinator, hospital
+from ppcf_fed.errors import TrainingError
+from ppcf_fed.federation.messages import Request
+from ppcf_fed.federation.storage import restore
+from ppcf_fed.federation.transport import address, from_content
+from ppcf_fed.frozen import pack
+from ppcf_fed.schema import Schema
+from ppcf_fed.simulation.threads import one_thread
+from tests.processes import free_port
+from tests.support import SCHEMA, patients
+
+AGREED = Schema.model_validate(SCHEMA)
+ROWS = {"north": 1511, "south": 1733, "east": 1907}
+MARKER = "Zebulon Quux"
+
+
+def edit(path, **changes):
+    path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | changes, sort_keys=False))
+
+
+class Consortium:
+    def __init__(self, root, epsilon=1):
+        self.root, self.centre, self.address = root, root / "centre", f"127.0.0.1:{free_port()}"
+        coordinator.create(self.centre, self.address, AGREED)
+        self.study(privacy={"epsilon": 1}, synthesizer={"rows": 500, "discriminators": "wide"})
+        for seed, (name, rows) in enumerate(ROWS.items()):
+            patients(rows, seed).assign(doctor=MARKER).to_csv(root / f"{name}.csv", index=False)
+            terms = hospital.first_terms(name, root / f"{name}.csv", epsilon, 1, None)
+            self.public = coordinator.add(self.centre, [hospital.create(root / name, terms)])
+        for name in ROWS:
+            hospital.join(root / name, self.centre / "consortium.yaml")
+        self.nodes, self.received = {}, []
+
+    def study(self, **sections):
+        edit(self.centre / "study.yaml", **sections)
+
+    def settle(self, *names, **changes):
+        """Change these hospitals' own settings, or all hospitals', and restart them."""
+        for name in names or ROWS:
+            edit(self.root / name / "hospital.yaml", **changes)
+            self.kill(name)
+
+    def kill(self, name):
+        self.nodes.pop(name, None)
+
+    def send(self, name, packed):
+        """The reply, or the text of the refusal. A hospital that was killed starts from its folder."""
+        if name not in self.nodes:
+            self.nodes[name] = hospital.open_node(self.root / name)
+        reply = app(address(packed, 1, 2, 0), self.nodes[name])
+        self.received.append(reply.error.reason if reply.has_error() else from_content(reply.content))
+        return self.received[-1]
+
+    def request(self, name, round_, task, run="first"):
+        return self.send(name, pack(Request.model_construct(run=run, round=round_, task=task)))
+
+    def ask(self, requests, round_):
+        for name, packed in requests.items():
+            if isinstance(reply := self.send(name, packed), str):
+                raise TrainingError(f"{name} refused: {reply}.")
+            yield name, reply
+
+    def run(self, ask=None, out="out", **options):
+        release = self.root / out / "release"
+        with one_thread():
+            coordinator.coordinate(self.centre, release, lambda *_: nullcontext(ask or self.ask), **options)
+        return release
+
+    def book(self, name):
+        return restore(Book, self.root / name / "ledger.json")
+
+    def charges(self, name):
+        return [sent.charge for run in self.book(name).runs for sent in run.sent if sent.charge]
+
+    def keys(self, *names):
+        keys = {member.name: list(bytes.fromhex(member.sum_key)) for member in self.public.hospitals}
+        return np.array([keys[name] for name in names or ROWS], np.uint8)

@@ -1,0 +1,141 @@
+"""The administrators' commands and files."""
+
+import stat
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from clients.records import HELD_OUT, load_records
+from ppcf_fed.deployment import folders, hospital
+from tests.deployment.consortia import MARKER, ROWS, edit
+from tests.support import SCHEMA, patients
+
+
+def test_the_commands_set_up_a_consortium_and_no_private_key_leaves_its_folder(
+    ppcf, tmp_path, table, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "columns.yaml").write_text(yaml.safe_dump(SCHEMA, sort_keys=False))
+    assert (
+        ppcf("coordinator", "init", "centre", "--address", "localhost:9443", "--schema", "columns.yaml")[0]
+        == 0
+    )
+    names = {"a": "St Ælfric's: no", "b": "null"}
+    for folder, name in names.items():
+        assert ppcf("hospital", "init", folder, "--name", name, "--table", table, "--epsilon", 2)[0] == 0
+    listed = ppcf("coordinator", "add", "centre", "a/card.yaml", "b/card.yaml", "a/card.yaml")[1]
+    public = (tmp_path / "centre/consortium.yaml").read_text()
+    (tmp_path / "mailed.yaml").write_text(public, encoding="utf-8-sig", newline="\r\n")
+    code, joined, _ = ppcf("hospital", "join", "a", "mailed.yaml")
+    assert code == 0
+    assert joined.splitlines()[:4] == listed.splitlines()[:4]
+    assert ", ".join(names.values()) in joined
+    assert "One more run may have up to ε = 2." in ppcf("hospital", "ledger", "a")[1]
+    keys = list(tmp_path.rglob("*.key"))
+    assert len(keys) == 5
+    for key in keys:
+        assert stat.S_IMODE(key.stat().st_mode) == 0o600
+        assert max(key.read_text().splitlines(), key=len) not in public
+
+
+def test_the_ledger_adds_up_across_runs_and_says_what_fits(consortium, ppcf):
+    consortium.settle(limit={"epsilon": 1.5})
+    consortium.run()
+    text = ppcf("hospital", "ledger", consortium.root / "north")[1]
+    assert text.count("masked with east, south") == len(consortium.charges("north"))
+    assert "north has spent ε = 0.999 of its lifetime 1.5" in text
+    room = float(text.split("up to ε = ")[1].split(".\n")[0])
+    consortium.study(privacy={"epsilon": room + 0.002})
+    with pytest.raises(RuntimeError, match="lifetime limit"):
+        consortium.run(out="too much")
+    consortium.study(privacy={"epsilon": room})
+    consortium.run(out="second")
+    text = ppcf("hospital", "ledger", consortium.root / "north")[1]
+    assert "ε = 1.5 of its lifetime 1.5" in text
+    assert text.count("Run ") == 2
+
+
+def test_a_hospital_will_not_pin_a_roster_that_swapped_its_key(consortium, ppcf):
+    pinned, offered = consortium.root / "north/consortium.yaml", consortium.centre / "consortium.yaml"
+    before, members = pinned.read_bytes(), yaml.safe_load(offered.read_text())["hospitals"]
+    edit(offered, hospitals=[members[0] | {"sum_key": "ab" * 32}, *members[1:]])
+    code, _, message = ppcf("hospital", "join", consortium.root / "north", offered)
+    assert (code, pinned.read_bytes()) == (2, before)
+    assert "own keys" in message
+    assert (
+        consortium.public.fingerprint not in ppcf("hospital", "join", consortium.root / "south", offered)[1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"version": "0.0.1"}, "approved 0.0.1"),
+        ({"limit": {"epsilon": None}}, "limit.epsilon is empty"),
+        ({"limit": {"epsilon": "1,5"}}, "not a number"),
+        ({"pears": 2}, "Did you mean 'peers'"),
+        ({"peers": 3}, "lists 2 other hospitals"),
+        ({"table": "nowhere.csv"}, "nowhere.csv"),
+        ({"table": "../bad.csv"}, MARKER),
+        ({"test": "../north.csv"}, "also in the table"),
+        ({"patient_id": "age"}, "would publish"),
+    ],
+)
+def test_a_fault_in_a_hospitals_files_stops_it_before_it_connects(consortium, ppcf, changes, words):
+    patients(20).assign(smoking=MARKER).to_csv(consortium.root / "bad.csv", index=False)
+    consortium.settle("north", **changes)
+    code, _, message = ppcf("hospital", "start", consortium.root / "north")
+    assert code == 2
+    assert words in message
+    assert not (consortium.root / "north/supernode.log").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("hospital init north --name n --table north.csv --epsilon 1", "already"),
+        ("hospital init new --name n --table north.csv --epsilon nan", "limit.epsilon"),
+        ("hospital start centre", "no hospital.yaml"),
+        ("coordinator init new --address https://example.org --schema columns.yaml", "HOST:PORT"),
+        ("coordinator add centre twin.yaml", "listed twice"),
+        ("coordinator add centre cut.yaml", "not a whole key"),
+        ("coordinator run north --out out", "no tls.key"),
+        ("coordinator run centre --out out --without nroth", "Did you mean 'north'"),
+        ("coordinator run centre --out north.csv", "cannot write"),
+        ("coordinator run centre --out out --listen 9443", "HOST:PORT"),
+    ],
+)
+def test_bad_input_gets_its_remedy_and_changes_nothing(consortium, ppcf, monkeypatch, command, words):
+    root = consortium.root
+    monkeypatch.chdir(root)
+    card = (root / "north/card.yaml").read_text()
+    (root / "twin.yaml").write_text(card.replace("name: north", "name: west"))
+    (root / "cut.yaml").write_text(card[:-9])
+    (root / "columns.yaml").write_text(yaml.safe_dump(SCHEMA))
+    before = {path: path.read_bytes() for path in root.glob("*/[a-z]*")}
+    code, _, message = ppcf(*command.split())
+    assert code == 2
+    assert words in message
+    assert {path: path.read_bytes() for path in before} == before
+    assert not (root / "new").exists()
+
+
+def test_one_folder_serves_one_process(consortium, ppcf):
+    with folders.locked(consortium.root / "north"):
+        assert "another ppcf" in ppcf("hospital", "start", consortium.root / "north")[2]
+
+
+@pytest.mark.parametrize("test", [None, "../north.csv"])
+def test_a_patient_with_many_rows_counts_once_and_on_one_side(consortium, test):
+    visits = pd.concat([patients(900, seed).assign(id=range(900), dose=range(900)) for seed in range(3)])
+    visits.to_csv(consortium.root / "north.csv", index=False)
+    consortium.settle("north", patient_id="id", test=test)
+    state = hospital.open_node(consortium.root / "north").state
+    assert sorted(np.r_[load_records(state), load_records(state, HELD_OUT)][:, 2]) == list(range(900))
+
+
+def test_a_fifth_is_held_out(consortium):
+    state = hospital.open_node(consortium.root / "north").state
+    assert len(load_records(state, HELD_OUT)) == pytest.approx(ROWS["north"] / 5, rel=0.2)
