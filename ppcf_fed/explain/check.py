@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppcf_fed.explain.query import Candidates, Query, cheapest
+from ppcf_fed.explain.query import Candidates, Query
 from ppcf_fed.frozen import Ints
 from ppcf_fed.schema import Codes
 
@@ -31,7 +31,14 @@ def without_idle_changes(query: Query, owners: Ints, rows: Codes) -> Codes:
         undone[np.arange(len(which)), columns] = own[which, columns]
         if not len(idle := np.flatnonzero(query.wins(undone))):
             break
-        best = idle[cheapest(which[idle], query.efforts(owners[which[idle]], undone[idle]).sum(axis=1))]
-        unsettled = which[best]
-        rows[unsettled] = undone[best]
+        # Undoing them one by one would take a round for each, so each row undoes a run of them.
+        dearest = -query.efforts(owners[which[idle]], rows[which[idle]])[np.arange(len(idle)), columns[idle]]
+        idle = idle[np.lexsort((dearest, which[idle]))]
+        which, steps = which[idle], undone[idle] - rows[which[idle]]
+        first, sums = which.searchsorted(which), steps.cumsum(axis=0)
+        runs = rows[which] + sums - (sums - steps)[first]
+        winning = np.flatnonzero(query.wins(runs))
+        longest = winning[np.diff(which[winning], append=-1) != 0]
+        unsettled = which[longest]
+        rows[unsettled] = runs[longest]
     return rows

@@ -7,7 +7,7 @@ from ppcf_fed.explain.query import Candidates, Query
 from ppcf_fed.frozen import Ints
 from ppcf_fed.schema import Codes
 
-AS_NEAR = 1.02  # the first answer may be this much further than the nearest, if it is simpler or likelier
+AS_NEAR = 1.04  # the first answer may be this much further than the nearest, if it is simpler or likelier
 PER_ODDNESS = 1.0  # what one nat of lost plausibility costs, in median absolute deviations
 PER_OVERLAP = 0.05
 VARIETY_WORTH = 2.0  # new columns may cost this many times as much as those of a better answer

@@ -57,8 +57,8 @@ def test_the_first_answer_only_just_wins_and_safer_ones_make_up_the_number():
 def test_answers_differ_in_which_columns_they_change():
     model = provider(
         {
-            "bmi": lambda bmi: (bmi - 33) / 4,
-            "hdl": lambda hdl: (40 - hdl) / 12,
+            "bmi": lambda bmi: (bmi - 22) / 15,
+            "hdl": lambda hdl: (40 - hdl) / 30,
             "flag": lambda f: 0.6 * f - 0.6,
         }
     )
