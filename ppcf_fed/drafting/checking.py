@@ -13,7 +13,10 @@ from ppcf_fed.privacy.ledger import DRAFT
 from ppcf_fed.privacy.trust import holds_against
 from ppcf_fed.scenario.loading import Source, load_tables_part, load_variants
 from ppcf_fed.scenario.model import Scenario
+from ppcf_fed.schema import Category
 from ppcf_fed.simulation.cohort import Cohort, Tables, read_tables, split_tables, tables_key
+
+OFTEN = 0.25
 
 
 def check(scenario: Source, settings: Mapping[str, Any] | None = None) -> str:
@@ -51,6 +54,11 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
     ]
     if not any(schema.specs[column].mutable for column in schema.predictors):
         lines.append("WARNING: no column is mutable, so no explanation can be found.")
+    for name, spec, codes in zip(schema.names, schema.specs, cohort.pooled.T, strict=True):
+        if isinstance(spec, Category) and spec.other and name != schema.target:
+            share = np.mean(codes == spec.categories.index(spec.other))
+            if share > OFTEN:
+                lines.append(f"WARNING: {share:.0%} of {name!r} is {spec.other!r}. Add the known categories.")
     if limit.epsilon is None:
         return [fill(line, 100) for line in [*lines, "NOT PRIVATE: no noise is added (trust: none)."]]
     if privacy.noise_seed is not None:

@@ -161,13 +161,13 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
 def _columns(
     survey: Survey, names: list[str], patients: float, budget: float
 ) -> tuple[dict[str, facts.Keys], dict[str, str]]:
-    found, left_out = {}, {}
+    found, left_out, each = {}, {}, budget / max(1, len(names))
+    most = min(200, (MAX_CATEGORIES_IN_ALL - MAX_OUTCOMES) // max(1, len(names)) - 12)
     for name in names:
-        kinds = survey.kinds(name, KINDS * budget / len(names))
-        shape = facts.Shape() if headings.is_code(name) else facts.shape(kinds)
-        values = survey.values(name, VALUES * budget / len(names), shape.edges, dates=shape.dates)
-        most = min(200, (MAX_CATEGORIES_IN_ALL - MAX_OUTCOMES) // len(names) - 12)
+        kinds = survey.kinds(name, KINDS * each)
         try:
+            shape = facts.Shape() if headings.is_code(name) else facts.shape(kinds)
+            values = survey.values(name, VALUES * each, shape.edges, dates=shape.dates)
             found[name] = facts.column(shape, kinds, values, patients, most)
         except facts.LeftOutError as reason:
             left_out[name] = str(reason)

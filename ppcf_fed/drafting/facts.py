@@ -8,7 +8,7 @@ import numpy as np
 
 from ppcf_fed.drafting.survey import Kind, Noisy
 from ppcf_fed.frozen import Floats
-from ppcf_fed.inputs.cells import BLANKS, fold, spelling
+from ppcf_fed.inputs.cells import NUMBER_BLANKS, fold, spelling
 
 Keys = dict[str, Any]  # of a column in a schema
 
@@ -51,13 +51,17 @@ def shape(kinds: Noisy) -> Shape:
     commonest = 1 + int(counts[1:].argmax())
     if commonest == Kind.DATE:
         return Shape(_DECADES, dates=True)
-    if commonest == Kind.TEXT and counts[Kind.ZERO :].max() < clear:
+    if commonest == Kind.TEXT and counts[Kind.DOUBTFUL :].max() < clear:
         return Shape()
     by_places = counts[Kind.WHOLE :]
     # A decimal too many does less harm than one too few, so the first needs less evidence.
     needed = np.where(np.arange(len(by_places)) == 1, 2 * FAINT * kinds.sigma, clear)
     common = np.flatnonzero(by_places > np.maximum(needed, 0.05 * by_places.sum()))
     places = int(common[-1]) if len(common) else int(by_places.argmax()) * (commonest != Kind.ZERO)
+    if commonest == Kind.DOUBTFUL or counts[Kind.DOUBTFUL] > clear:
+        if not common.any():  # no other numbers show that the column has decimals
+            raise LeftOutError("its numbers, such as 1,234 or 1.234, may be thousands or decimals")
+        places = max(places, 3)
     steps = [
         float(f"{digit}e{power}") for power in range(-places, 9 if places else 13) for digit in (1, 2, 5)
     ]
@@ -126,7 +130,7 @@ def common_texts(values: Noisy, most: int) -> dict[str, float]:
 
 
 def _words(texts: dict[str, float]) -> list[str]:
-    return sorted(text for text in texts if fold(text) not in BLANKS)[:100]
+    return sorted(text for text in texts if fold(text) not in NUMBER_BLANKS)[:100]
 
 
 def _categories(names: list[str]) -> Keys:

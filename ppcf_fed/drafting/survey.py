@@ -14,7 +14,7 @@ from statistics import NormalDist
 import numpy as np
 
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.inputs.cells import BLANKS, Identifier, any_number, fold, parse_cells
+from ppcf_fed.inputs.cells import BLANKS, Identifier, any_number, fold, parse_cells, thousands_mark
 from ppcf_fed.inputs.dates import readings
 from ppcf_fed.inputs.sheet import Cells
 from ppcf_fed.privacy import noise
@@ -29,8 +29,9 @@ class Kind(IntEnum):
     BLANK = 0
     TEXT = 1
     DATE = 2
-    ZERO = 3
-    WHOLE = 4  # followed by numbers of 1 to `MAX_PLACES` decimals
+    DOUBTFUL = 3  # such as 1,234, where the file's separator suggests the other decimal mark
+    ZERO = 4
+    WHOLE = 5  # followed by numbers of 1 to `MAX_PLACES` decimals
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Survey:
         self._thresholded.add(name)
         column = self._column(name)
         counts: Floats | Ints = np.zeros(0)
-        binned = column.kinds == Kind.DATE if dates else (column.kinds >= Kind.ZERO) & (edges is not None)
+        binned = column.kinds == Kind.DATE if dates else (column.kinds >= Kind.DOUBTFUL) & (edges is not None)
         if edges is not None:
             bins = np.searchsorted(edges[1:-1], column.values[binned])
             counts = np.bincount(bins, column.patients[binned], len(edges) - 1)
@@ -119,11 +120,11 @@ class Survey:
 
 def _read(text: str, decimal_mark: str) -> tuple[int, float]:
     if len(text) <= 40 and _DIGIT.search(text):
-        number = any_number(text, decimal_mark)
+        number = any_number(text)
         if (math.isnan(number) or 19e6 < number < 21e6) and (days := readings(fold(text))):
             return Kind.DATE, days[0].year
         if not math.isnan(number):
-            return Kind.WHOLE, number
+            return Kind.WHOLE if thousands_mark(text) in (None, decimal_mark) else Kind.DOUBTFUL, number
     # Among words, "None" is more often an answer than a blank.
     blank = len(text) < 8 and (folded := fold(text)) in BLANKS and folded != "none"
     return Kind.BLANK if blank else Kind.TEXT, math.nan

@@ -32,7 +32,7 @@ class _Texts(Sequence[str]):
 def arrow_cells(column: pa.ChunkedArray) -> Cells:
     if pa.types.is_null(column.type) or not len(column):
         return Cells([""], np.zeros(len(column), np.int32))
-    if column.type == pa.string() and not column.null_count and len(column[: 2 * _MANY].unique()) > _MANY:
+    if column.type == pa.string() and not column.null_count and len(column[:_MANY].unique()) > 0.995 * _MANY:
         with suppress(pa.ArrowInvalid):  # looking for repeats among varied numbers would not pay
             return Cells(_Texts(column), np.arange(len(column)), column.cast(pa.float64()).to_numpy())
     encoded = column.dictionary_encode().combine_chunks()

@@ -17,6 +17,7 @@ from ppcf_fed.schema import MAX_DIGITS, Category, Column, Number
 BLANKS = frozenset(
     {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "--", "\N{EM DASH}", "."}
 )
+NUMBER_BLANKS = BLANKS | {"unknown", "missing", "not recorded", "not available", "nat"}
 MAX_FAULTS = 10_000  # distinct ones in a column, after which it is read no further
 _LARGEST = 10.0**MAX_DIGITS
 _TRUTHS = {"true": ("yes", "1"), "false": ("no", "0")}
@@ -62,16 +63,17 @@ def parse_cells(
     if isinstance(column, Category):
         parse, values = _category_parser(column), np.full(len(texts), np.nan)
     else:
-        parse = _number_parser(column, texts, "," if decimal_comma else ".", ",." if typed else ",")
+        usual_mark, doubted = "," if decimal_comma else ".", ",." if typed else ","
+        parse = _number_parser(column, texts, usual_mark, doubted)
         values = np.fromiter(map(_plain, texts), float, len(texts)) if numbers is None else numbers.copy()
-        _blank_the_doubtful(values, texts, column, typed=typed)
+        _blank_the_doubtful(values, texts, column, usual_mark, doubted)
     faults: dict[int, str] = {}
     for position in np.flatnonzero(np.isnan(values)).tolist():
         text = texts[position].strip()
         try:
             values[position] = parse(text)
         except ValueError as error:
-            if fold(text) not in BLANKS:
+            if fold(text) not in (BLANKS if isinstance(column, Category) else NUMBER_BLANKS):
                 if len(faults) == MAX_FAULTS:
                     break
                 faults[position] = f"{text[:60]!r} {error}"
@@ -81,10 +83,13 @@ def parse_cells(
     return values, faults
 
 
-def any_number(text: str, decimal_mark: str) -> float:
+def thousands_mark(text: str) -> str | None:
+    """The mark of a number such as 1,234, which may be a decimal mark as well."""
+    return maybe[1] if (maybe := _MAYBE_THOUSANDS.fullmatch(text)) else None
+
+
+def any_number(text: str) -> float:
     """A text's number, or NaN, with no schema and no other cell to go by."""
-    if (maybe := _MAYBE_THOUSANDS.fullmatch(text)) and maybe[1] != decimal_mark:
-        return float(text.replace(maybe[1], ""))
     value = _plain(text)
     value = _plain(_digits(text) or "") if math.isnan(value) else value
     return value if abs(value) < _LARGEST else math.nan
@@ -116,15 +121,19 @@ def _digits(text: str) -> str | None:
     return text.replace(grouped[1], "") if (grouped := _GROUPED.fullmatch(text)) else None
 
 
-def _blank_the_doubtful(values: Floats, texts: Sequence[str], column: Number, *, typed: bool) -> None:
+def _blank_the_doubtful(
+    values: Floats, texts: Sequence[str], column: Number, usual_mark: str, doubted: str
+) -> None:
     """Most cells need no second look: plain numbers, in range, that cannot be thousands."""
     low, high = column.range
     values[(values < low) | (values > high)] = np.nan
     for blank in column.blanks:
         values[values == _plain(blank)] = np.nan
-    doubtful = (abs(values) >= 1) & (values * 1000 >= low) & (values * 1000 <= high)
-    for position in np.flatnonzero(doubtful & (values.round(3) == values)).tolist():
-        if (typed or "," in texts[position]) and _MAYBE_THOUSANDS.fullmatch(texts[position].strip()):
+    either = (values * 1000 >= low) & (values * 1000 <= high)
+    suspects = (either | (column.outside == "clip")) & (abs(values) >= 1) & (abs(values) < 1000)
+    for position in np.flatnonzero(suspects & (values.round(3) == values)).tolist():
+        mark = thousands_mark(texts[position].strip())
+        if mark and mark in doubted and (either[position] or mark != usual_mark):
             values[position] = np.nan
 
 
@@ -148,7 +157,9 @@ def _number_parser(
             )
         if (maybe := _MAYBE_THOUSANDS.fullmatch(digits)) and maybe[1] in doubted:
             whole = int(digits.replace(maybe[1], ""))
-            clipped = column.outside == "clip" and maybe[1] != usual_mark and not low <= whole / 1000 <= high
+            # Where numbers are clipped, the range rules out neither reading.
+            fits = column.places >= 3 and low <= whole / 1000 <= high
+            clipped = column.outside == "clip" and maybe[1] != usual_mark and not fits
             if (clipped or low <= whole <= high) and decimal_marks() != {maybe[1]}:
                 raise ValueError(f"could mean {whole / 1000:g} or {whole}. Write {digits}0 or {whole}.")
         return _plain(digits)

@@ -1,7 +1,10 @@
 """The one reader of tables: a file, a pandas frame or JSON records in, checked rows out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_BYTES = 1_000_000_000
+MAX_KEYS = 1_000  # different ones, in all the records
 
 Columns = Mapping[str, Column | Identifier]
 
@@ -78,40 +82,53 @@ def read_frame(frame: "pd.DataFrame", columns: Mapping[str, Column]) -> Rows:
 
 def read_records(records: Sequence[Mapping[str, object]], columns: Mapping[str, Column]) -> Rows:
     """The named columns of patients as JSON gives them. A key that is absent or null is a blank."""
-    texts: dict[str, list[str]] = {name: [] for name in columns}
-    layouts: dict[tuple[str, ...], dict[str, str]] = {}
+    names = {loosely(name): name for name in columns}
+
+    @cache
+    def meaning(key: str) -> tuple[str | None, bool]:
+        """The column that a key names, or else the one that it may be a misspelling of."""
+        if meaning.cache_info().currsize > MAX_KEYS:
+            raise InputError(f"patients: over {MAX_KEYS:,} different keys. Give only the schema's columns.")
+        if name := key if key in columns else names.get(loosely(key[:1000])):
+            return name, True
+        return next(
+            (names[near] for near in get_close_matches(loosely(key[:200]), names, 1, 0.8)), None
+        ), False
+
+    distinct = {name: defaultdict[str, int](count().__next__) for name in columns}
+    which: dict[str, list[int]] = {name: [] for name in columns}
     for row, record in enumerate(records):
         if not isinstance(record, Mapping):
             raise InputError(f'patients, row {row}: expected columns with values, as in {{"age": 55}}.')
-        if (keys := tuple(record)) not in layouts:
-            positions, faults = locate(list(map(str, keys)), columns, f"patients, row {row}", optional=True)
-            if faults:
-                raise InputError(*faults)
-            layouts[keys] = {name: keys[position] for name, position in positions.items()}
-        layout = layouts[keys]
-        for name, column in texts.items():
-            value = record[layout[name]] if name in layout else None
-            column.append("" if value is None else str(value))
-    every = np.arange(len(records))
-    return _patients(
-        len(records), {name: Cells(column, every) for name, column in texts.items()}, columns, []
-    )
+        values, misspelt = {}, {}
+        for key, value in record.items():
+            name, exact = meaning(str(key))
+            if exact and name in values:
+                raise InputError(f"patients, row {row}: the column {name!r} appears 2 times. Remove one.")
+            if exact:
+                values[name] = value
+            else:
+                misspelt[name] = str(key)
+        for name, positions in which.items():
+            if name in misspelt and name not in values:
+                raise InputError(
+                    f"patients, row {row}: there is no column {name!r}. "
+                    f"Rename {misspelt[name][:60]!r} to it, or give {name!r} as null."
+                )
+            positions.append(distinct[name]["" if (value := values.get(name)) is None else str(value)])
+    cells = {name: Cells(list(distinct[name]), np.array(which[name], np.int64)) for name in columns}
+    return _patients(len(records), cells, columns, [])
 
 
-def _patients(count: int, cells: dict[str, Cells], columns: Mapping[str, Column], faults: list[str]) -> Rows:
-    rows = np.empty((count, len(columns)))
+def _patients(size: int, cells: dict[str, Cells], columns: Mapping[str, Column], faults: list[str]) -> Rows:
+    rows = np.empty((size, len(columns)))
     if faults := [*faults, *_fill(rows, cells, columns, lambda row: f"row {row}", "patients", None)]:
         raise InputError(*faults)
     return rows
 
 
-def locate(
-    header: Sequence[str], columns: Iterable[str], place: str, *, optional: bool = False
-) -> tuple[dict[str, int], list[str]]:
-    """Where each column is in the header, and a fault for each that is absent or repeated.
-
-    An `optional` column may be absent, unless another name looks like a misspelling of it.
-    """
+def locate(header: Sequence[str], columns: Iterable[str], place: str) -> tuple[dict[str, int], list[str]]:
+    """Where each column is in the header, and a fault for each that is absent or repeated."""
     folded, taken = list(map(fold, header)), set(map(fold, columns))
     spare = {position: text for position, text in enumerate(header) if folded[position] not in taken}
     positions, faults = {}, []
@@ -126,7 +143,7 @@ def locate(
             faults.append(
                 f"{place}: the column {name.strip()!r} appears {len(found)} times. Remove all but one."
             )
-        elif not optional or get_close_matches(wanted, [folded[at][:200] for at in spare], cutoff=0.8):
+        else:
             near = suggest(name, spare.values())
             remedy = f"Add it, or rename one to it. {near if near.endswith('?') else ''}".strip()
             faults.append(f"{place}: there is no column {name.strip()!r}. {remedy}")
@@ -171,5 +188,5 @@ def _fill(
         for row in bad[:FAULTS_SHOWN].tolist():
             yield f"{source}, {place(row)}, column {name.strip()!r}: {problems[which[row]]}"
         if (more := len(bad) - FAULTS_SHOWN) > 0:
-            count = f"{'over ' * (len(problems) >= MAX_FAULTS)}{more:,} more fault{'s' * (more > 1)}"
-            yield f"{source}, column {name.strip()!r}: and {count}."
+            rest = f"{'over ' * (len(problems) >= MAX_FAULTS)}{more:,} more fault{'s' * (more > 1)}"
+            yield f"{source}, column {name.strip()!r}: and {rest}."

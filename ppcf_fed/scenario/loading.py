@@ -33,12 +33,12 @@ class Variant:
 
 def load_scenario(source: Source, settings: Settings = ()) -> Scenario:
     """The scenario without its sweep, with each dotted key of `settings` replaced."""
-    return _read(source, settings)[0].validate(Scenario)
+    return read_source(source, settings)[0].validate(Scenario)
 
 
 def load_tables_part(source: Source, settings: Settings = ()) -> Scenario:
     """Only what it takes to read the tables, whatever is wrong with the rest."""
-    document = _read(source, settings)[0]
+    document = read_source(source, settings)[0]
     hospitals = {key: value for key in ("files", "split") if (value := document.get(("hospitals", key)))}
     data = document.get(("data",))
     known = {field.alias or name for name, field in Data.model_fields.items()}
@@ -49,7 +49,7 @@ def load_tables_part(source: Source, settings: Settings = ()) -> Scenario:
 
 def load_variants(source: Source, settings: Settings = ()) -> list[Variant]:
     """Every combination of the sweep's values, all checked. With no sweep, one variant with no settings."""
-    document, sweep = _read(source, settings)
+    document, sweep = read_source(source, settings)
     if (runs := math.prod(len(axis.values) for axis in sweep.values())) > MAX_RUNS:
         raise InputError(
             f"{document.source}: sweep: {runs:,} runs are over the limit of {MAX_RUNS:,}. Split it."
@@ -81,7 +81,7 @@ class _Seeded(Frozen):
     seed: Seed
 
 
-def _read(source: Source, settings: Settings) -> tuple[Document, dict[str, _Axis]]:
+def read_source(source: Source, settings: Settings) -> tuple[Document, dict[str, _Axis]]:
     if isinstance(source, Mapping):
         document, folder = Document("scenario", deepcopy(dict(source))), Path()
     else:

@@ -58,6 +58,8 @@ def test_the_plan_is_what_a_run_spends(quickstart):
 def test_the_plan_warns():
     assert "NOT PRIVATE" in check("quickstart", {"privacy.trust": "none"})
     assert "WARNING" in check("quickstart", {"privacy.epsilon": 0.01})
+    lumped = {"data.schema.columns.smoking": {"categories": ["never", "rest"], "other": "rest"}}
+    assert "of 'smoking' is 'rest'" in check("quickstart", lumped)
     assert "The sweep has 2 runs" in check("quickstart", {"sweep.seed": [0, 1]})
 
 

@@ -236,3 +236,14 @@ def test_a_draft_is_not_overwritten_and_no_run_escapes_its_cost(tmp_path):
             load_variants(draft, [setting])
     with pytest.raises(InputError, match="--patient-id bed"):
         load_cohort(load_scenario(draft, [("data.patient_id", "bed")]))
+
+
+def test_what_may_be_thousands_is_drafted_only_where_other_numbers_settle_it(tmp_path):
+    amounts = np.random.default_rng(0).integers(200, 3000, 3000)
+    frame = patients(3000)[["ill"]].assign(
+        cost=[f"{n:,}" for n in amounts], level=[f"{n / 1000:g}".replace(".", ",") for n in amounts]
+    )
+    frame.to_csv(tmp_path / "a.tsv", sep="\t", index=False)
+    text = init(tmp_path / "a.tsv", "ill")
+    assert "Left out 'cost': its numbers" in text
+    assert 3 <= yaml.safe_load(text)["data"]["schema"]["columns"]["level"]["range"][1] < 100

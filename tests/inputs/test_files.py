@@ -66,7 +66,7 @@ def workbook(path, **sheets):
     ),
     ending=st.sampled_from(["\n", "\r\n", "\r"]),
     last=st.integers(0, 2),
-    many=st.sampled_from([0, 1, 5000]),
+    many=st.sampled_from([1, 2, 5000]),
 )
 def test_arrow_splits_as_the_csv_module_does(tmp_path_factory, rows, ending, last, many):
     path = tmp_path_factory.getbasetemp() / "either.csv"

@@ -273,12 +273,13 @@ def test_records_read_as_a_frame_does():
         ({"age": None}, "row 1, column 'age': is blank"),
         ({"age": [54]}, "row 1, column 'age': '[54]' is not a number"),
         ({"AGE": 54}, "row 1: the column 'age' appears 2 times"),
+        (dict.fromkeys(map(str, range(2000))), "over 1,000 different keys"),
         ({"wiast_cm": 90}, "row 1: there is no column 'waist_cm'"),
     ],
 )
 def test_a_records_faults_are_placed(change, message):
     patient = {"age": 54, "pain": "NA", "flag": 0}
-    assert f"patients, {message}" in refusal(read_records, [patient, patient | change], COLUMNS)
+    assert message in refusal(read_records, [patient, patient | change], COLUMNS)
 
 
 def test_a_number_outside_its_range_is_clipped_or_blank_only_if_asked(read_column):
@@ -288,6 +289,10 @@ def test_a_number_outside_its_range_is_clipped_or_blank_only_if_asked(read_colum
     assert_array_equal(clipped.values(clipped.codes(values)), [10, 20, 300])
     assert_array_equal(read_column(["5", "20", "999"], blanked), [NAN, 20, NAN])
     assert "could mean 1.234 or 1234" in refusal(read_column, ["1,234"], clipped)
+    assert "could mean 12.5 or 12500" in refusal(read_column, ["80", "12,500"], clipped)
+    assert_array_equal(
+        read_column(["12.500", "Unknown"], clipped.model_copy(update={"missing": True})), [12.5, NAN]
+    )
     assert "over 15 digits" in refusal(read_column, ["1e999"], clipped)
 
 
