@@ -150,7 +150,9 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
             f"{sheet.source}: too few patients to find any column privately. "
             f"Choose fewer with --columns A,B,C, {remedy}."
         )
-    found[target], positive = facts.outcome(outcomes, options.positive)
+    doubt = math.sqrt(1 / (COUNT * whole) + len(outcomes) / (TARGET * budget))
+    complete = patients - sum(outcomes.values()) < 2 * facts.FAINT * doubt
+    found[target], positive = facts.outcome(outcomes, options.positive, complete=complete)
     noise = math.floor(survey.cost**-0.5 * 1000) / 1000  # down, so that it never says less than was spent
     cost = DraftCost(noise_multiplier=noise, delta=delta, per_patient=bool(patient_id))
     share = 1 - limit.model_copy(update={"draft": cost}).capacity / whole

@@ -51,11 +51,11 @@ def shape(kinds: Noisy) -> Shape:
     commonest = 1 + int(counts[1:].argmax())
     if commonest == Kind.DATE:
         return Shape(_DECADES, dates=True)
-    if commonest == Kind.TEXT and counts[Kind.DOUBTFUL :].max() < clear:
+    if commonest == Kind.TEXT and counts[Kind.DOUBTFUL :].max() < SURE * kinds.sigma:
         return Shape()
     by_places = counts[Kind.WHOLE :]
     # A decimal too many does less harm than one too few, so the first needs less evidence.
-    needed = np.where(np.arange(len(by_places)) == 1, 2 * FAINT * kinds.sigma, clear)
+    needed = np.where(np.arange(len(by_places)) == 1, 0.75 * clear, clear)
     common = np.flatnonzero(by_places > np.maximum(needed, 0.05 * by_places.sum()))
     places = int(common[-1]) if len(common) else int(by_places.argmax()) * (commonest != Kind.ZERO)
     if commonest == Kind.DOUBTFUL or counts[Kind.DOUBTFUL] > clear:
@@ -84,22 +84,20 @@ def column(shape: Shape, kinds: Noisy, values: Noisy, patients: float, most: int
     others = kinds.counts[Kind.TEXT] - sum(values.texts.values())
     if others > CLEAR * math.hypot(kinds.sigma, values.sigma * math.sqrt(len(values.texts))):
         raise LeftOutError("numbers or dates mixed with text")
-    lowest = edges.index(0) - 1 if 0 in edges[: first + 2] else 0  # noise alone makes nothing negative
-    while first > lowest and values.counts[first - 1] > FAINT * values.sigma:
-        first -= 1
-    while last + 1 < len(values.counts) and values.counts[last + 1] > FAINT * values.sigma:
-        last += 1
+    first, last = _widened(values, first, last, zero=edges.index(0) - 1 if 0 in edges else 0)
     low, high = edges[first + (edges[first + 1] - edges[first] < 1.5 * step)], edges[last + 1]
     high = 2000 if high == 1900 else high  # which is an edge only for the sake of years
     if low == high:
         raise LeftOutError("nearly always the same number")
-    keys: Keys = {"range": [0 if 0 < low <= high / 10 and (shape.places or high > 10) else low, high]}
+    # Small values are spread over many bins, each too faint to see, and covering them costs little.
+    near_zero = 0 < low <= (high / 20 if shape.places or high <= 10 else max(10, high / 20))
+    keys: Keys = {"range": [0 if near_zero else low, high]}
     places = min(shape.places, max(0, 6 - math.ceil(math.log10(high - low))))
     keys |= {"date": "year"} if shape.dates else {"decimals": places}
     return keys | {"outside": "clip", "missing": True} | ({"blanks": _words(texts)} if _words(texts) else {})
 
 
-def outcome(texts: dict[str, float], positive: str | None) -> tuple[Keys, str]:
+def outcome(texts: dict[str, float], positive: str | None, *, complete: bool) -> tuple[Keys, str]:
     """The target's keys, and its positive category: as told, or by its word, or else the rarest."""
     names = list(texts)
     if positive is not None:
@@ -115,6 +113,9 @@ def outcome(texts: dict[str, float], positive: str | None) -> tuple[Keys, str]:
     folded = {fold(name): name for name in names}
     worded = (folded[sought] for usual, sought in _OUTCOMES if usual in folded and sought in folded)
     rarest = min(names, key=lambda name: texts.get(name, 0))
+    if not complete and not keys:  # so that the rarer outcomes count as not positive, and are not skipped
+        keys["other"] = folded.get(OTHER, OTHER)
+        names = list(dict.fromkeys([*names, keys["other"]]))
     return {"categories": _ordered(names)} | keys, positive or next(worded, rarest)
 
 
@@ -167,3 +168,17 @@ def _filled_bins(values: Noisy) -> tuple[int, int]:
     if not found:
         raise LeftOutError("too few patients to find its range privately")
     return min(found), max(found)
+
+
+def _widened(values: Noisy, first: int, last: int, zero: int) -> tuple[int, int]:
+    """With the faint tails. Noise alone should make nothing negative: `zero` is the bin that holds 0."""
+    counts = values.counts / values.sigma
+    if first < zero <= last and counts[first:zero].sum() < CLEAR * math.sqrt(zero - first):
+        first = zero
+    lowest, needed = zero if first >= zero else 0, FAINT
+    while first > lowest and counts[first - 1] > needed:
+        first, needed = first - 1, 2 * FAINT
+    needed = FAINT
+    while last + 1 < len(counts) and counts[last + 1] > needed:
+        last, needed = last + 1, 2 * FAINT
+    return first, last

@@ -125,6 +125,6 @@ def _read(text: str, decimal_mark: str) -> tuple[int, float]:
             return Kind.DATE, days[0].year
         if not math.isnan(number):
             return Kind.WHOLE if thousands_mark(text) in (None, decimal_mark) else Kind.DOUBTFUL, number
-    # Among words, "None" is more often an answer than a blank.
-    blank = len(text) < 8 and (folded := fold(text)) in BLANKS and folded != "none"
+    # Among words, "None" and "-" may well be answers.
+    blank = len(text) < 8 and (folded := fold(text)) in BLANKS and folded not in ("none", "-")
     return Kind.BLANK if blank else Kind.TEXT, math.nan

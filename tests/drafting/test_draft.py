@@ -247,3 +247,10 @@ def test_what_may_be_thousands_is_drafted_only_where_other_numbers_settle_it(tmp
     text = init(tmp_path / "a.tsv", "ill")
     assert "Left out 'cost': its numbers" in text
     assert 3 <= yaml.safe_load(text)["data"]["schema"]["columns"]["level"]["range"][1] < 100
+
+
+def test_many_rare_outcomes_are_kept_as_other(tmp_path):
+    frame = patients(3000).assign(ill=["no", "yes", "no", "no"] * 600 + [f"kind {n}" for n in range(600)])
+    schema = drafted(tmp_path, frame)["schema"]
+    assert schema["columns"]["ill"] == {"categories": ["no", "other", "yes"], "other": "other"}
+    assert schema["positive"] == "yes"
