@@ -1,8 +1,8 @@
 """The default method, batched across candidates and patients.
 
 It measures what each column can do by itself, and plans with those gains. For a classifier with no hidden
-layer that is exact. Otherwise it also starts from synthetic rows, fits each row to the real boundary, and
-plans again around the best so far.
+layer that is exact. Otherwise it fits each row to the real boundary, starts from synthetic rows where
+that gives too few, and plans again around the best so far.
 """
 
 import numpy as np
@@ -12,10 +12,10 @@ from ppcf_fed.explain.levers import measure_levers
 from ppcf_fed.explain.nearest import neighbours
 from ppcf_fed.explain.plans import plan
 from ppcf_fed.explain.query import Candidates, Query, cheapest, joined
-from ppcf_fed.frozen import Ints
+from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.schema import Codes
 
-MOST_PLANS = 4
+MOST_REPLANS = 3
 WORTH_REPLANNING = 0.97  # of the last best distance
 NEIGHBOURS_TRIED, NEIGHBOURS_KEPT = 256, 4
 STRETCHES = np.array([0, 0.5, 0.8, 0.93, 1, 1.07, 1.25, 1.6, 2.5, 5])
@@ -28,20 +28,29 @@ def search(query: Query) -> Candidates:
     planned = joined((query.everyone, query.start), plan(query, measure_levers(query, query.start)))
     if query.task.additive:
         return planned
-    owners, rows = neighbours(query, NEIGHBOURS_TRIED, NEIGHBOURS_KEPT)
-    found = _fit(query, *joined(planned, (owners, without_idle_changes(query, owners, rows))))
-    best = np.full(len(query.own), np.inf)
-    for _ in range(MOST_PLANS - 1):
-        owners, rows = found
-        lead, changes = query.lead(rows), (rows != query.own[owners]).sum(axis=1)
-        rank = np.where(lead > 0, query.efforts(owners, rows).sum(axis=1), FAR * (1 - lead))
-        chosen = cheapest(owners, rank + FAR**2 * (changes > query.request.max_changes))
-        improving, best = rank[chosen] < WORTH_REPLANNING * best, rank[chosen]
-        if not improving.any():
+    found = _fit(query, *planned)
+    winners = np.bincount(found[0], query.wins(found[1]))
+    if len(lacking := np.flatnonzero(winners <= query.request.k)):
+        owners, rows = neighbours(query, lacking, NEIGHBOURS_TRIED, NEIGHBOURS_KEPT)
+        found = joined(found, _fit(query, owners, without_idle_changes(query, owners, rows)))
+    before = np.full(len(query.own), np.inf)
+    for _ in range(MOST_REPLANS):
+        anchor, best = _best(query, *found)
+        # The gain of one column by itself was measured, not assumed.
+        assumed = ((anchor != query.start).sum(axis=1) > 1) | (best >= FAR)
+        if not (improving := assumed & (best < WORTH_REPLANNING * before)).any():
             break
-        owners, rows = plan(query, measure_levers(query, rows[chosen]))
-        found = joined(found, _fit(query, owners[improving[owners]], rows[improving[owners]]))
+        owners, rows = plan(query, measure_levers(query, anchor))
+        found, before = joined(found, _fit(query, owners[improving[owners]], rows[improving[owners]])), best
     return found
+
+
+def _best(query: Query, owners: Ints, rows: Codes) -> tuple[Codes, Floats]:
+    """Each patient's nearest winning row and its distance, or else the row that falls least short."""
+    lead, changes = query.lead(rows), (rows != query.own[owners]).sum(axis=1)
+    rank = np.where(lead > 0, query.efforts(owners, rows).sum(axis=1), FAR * (1 - lead))
+    chosen = cheapest(owners, rank + FAR**2 * (changes > query.request.max_changes))
+    return rows[chosen], rank[chosen]
 
 
 def safer(query: Query, owners: Ints, rows: Codes) -> Candidates:

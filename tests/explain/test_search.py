@@ -115,3 +115,13 @@ def test_changes_that_help_only_together_are_found():
     release = provider({}).release
     model = Provider(replace(release, model=release.model.model_copy(update={"classifier": Both()})))
     assert changes(ask(model))[0] == {"bmi": 29.9, "flag": "0"}
+
+
+def test_with_a_hidden_layer_too_a_patient_gets_the_same_answer_alone():
+    model = provider(dict.fromkeys("abcde", lambda values: values / 8 - 0.7), columns=SMALL, hidden=8)
+    patients = model.sample(120, seed=0)
+    answers = model.explain(patients).counterfactuals
+    assert answers.map(len).sum() > 100
+    assert [model.explain(patients.loc[[row]]).counterfactuals[row] for row in patients.index] == list(
+        answers
+    )
