@@ -12,7 +12,8 @@ def promise(manifest: Manifest) -> str:
         return "NOT PRIVATE: no noise was added (trust: none). Do not share this release."
     if not manifest.private:
         return (
-            "NOT PRIVATE: whoever knows privacy.noise_seed can remove the noise. Do not share this release."
+            "NOT PRIVATE: this is a study, with privacy.noise_seed or a baseline under `explanations`. "
+            "Do not share this release."
         )
     return (
         f"The release is differentially private at ε = {manifest.epsilon:g} and δ = {manifest.delta:g}, for "
