@@ -88,9 +88,8 @@ class Total:
 def total_spent(results: list[Result]) -> Total:
     """The guarantee that is left if every private run is released, for a patient who is in all of them."""
     scenarios = {result.name: result.variant.scenario for result in results}.values()
-    limits = [
-        (s.limit, s.limit.epsilon) for s in scenarios if s.limit.epsilon and s.privacy.noise_seed is None
-    ]
+    meant = [s for s in scenarios if s.privacy.noise_seed is None and not s.explanations.baseline]
+    limits = [(s.limit, s.limit.epsilon) for s in meant if s.limit.epsilon]
     # Gaussian budgets add up exactly, as squares. Any others are simply added to the result.
     gaussian = [(epsilon, limit.delta) for limit, epsilon in limits if limit.accounting == "gaussian"]
     parts = [(epsilon, limit.delta) for limit, epsilon in limits if limit.accounting != "gaussian"]

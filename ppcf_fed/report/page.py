@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ppcf_fed.report import plots
+from ppcf_fed.report.verdict import alarming
 
 
 def write_page(folder: Path, template: str, **values: Any) -> None:
@@ -17,6 +18,10 @@ def write_page(folder: Path, template: str, **values: Any) -> None:
         lstrip_blocks=True,
     )
     pages.globals["plots"] = plots
+    pages.tests["alarming"] = alarming
     pages.filters["percent"] = lambda share, places=0: "n/a" if share is None else f"{share:.{places}%}"
     pages.filters["figure"] = lambda value, places=3: "n/a" if value is None else f"{value:,.{places}f}"
+    pages.filters["span"] = lambda ends, style=".3f": (
+        "" if not ends else f"{ends[0]:{style}} to {ends[1]:{style}}"
+    )
     (folder / "report.html").write_text(pages.get_template(template).render(values), encoding="utf-8")

@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from ppcf_fed.explain import wording
-from ppcf_fed.provider.provider import load
+from ppcf_fed.policy import Policy
+from ppcf_fed.provider.provider import Provider
+from ppcf_fed.release.model import open_release
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.release.summary import promise
+from ppcf_fed.report import attacks
 from ppcf_fed.report.examples import examples
 from ppcf_fed.report.page import write_page
 from ppcf_fed.report.plots import Line, Plot, Point, linear_scale
+from ppcf_fed.report.verdict import verdict
 
 PURPOSES = {
     "row count": "How many patients there are in all, which sets the rest of the plan",
@@ -22,8 +26,8 @@ PURPOSES = {
 }
 
 
-def write_run_report(folder: Path) -> None:
-    provider, spending = load(folder), Spending.read(folder / "release")
+def write_run_report(folder: Path, policy: Policy) -> None:
+    provider, spending = Provider(open_release(folder), policy), Spending.read(folder / "release")
     metrics = json.loads((folder / "metrics.json").read_bytes())
     write_page(
         folder,
@@ -36,6 +40,8 @@ def write_run_report(folder: Path) -> None:
         metrics=metrics,
         roc=_roc(metrics),
         examples=examples(provider),
+        attacks=attacks,
+        verdict=verdict,
         caveat=wording.CAVEAT,
     )
 

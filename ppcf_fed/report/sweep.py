@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ppcf_fed.report import findings
+from ppcf_fed.report import attacks, findings
 from ppcf_fed.report.page import write_page
 from ppcf_fed.report.plots import Line, Plot, Point, Scale, linear_scale
 from ppcf_fed.report.results import Estimate, Result, grouped, mean_of
+from ppcf_fed.report.verdict import SCOPE
 
 EPSILON, TRUST = "privacy.epsilon", "privacy.trust"
 TRUST_STYLES = {"secure": 0, "central": 1, "local": 2, "alone": 3, "none": 4}
@@ -46,6 +47,40 @@ MEASURES = [
     ),
     Measure("the share answered", "Patients with an answer", ("explanations", "coverage"), ".0%"),
 ]
+MEMBERSHIP = Measure("membership AUC", "Membership AUC (0.5 is guessing)", ("attacks", "membership", "auc"))
+FIDELITY = Measure(
+    "a stolen copy's fidelity", "Fidelity of a stolen copy", ("attacks", "extraction", "fidelity"), ".1%"
+)
+AUDIT = Measure(
+    "the audit's lower bound",
+    "The audit's lower bound on ε",
+    ("attacks", "audit", "epsilon_lower_bound"),
+    ".2f",
+)
+ATTACKS = [
+    MEMBERSHIP,
+    Measure("linkage risk", "Linkage risk", ("attacks", "linkage", "risk"), ".2f"),
+    *(
+        Measure(
+            f"the AUC for {what}",
+            f"AUC for {what}",
+            ("attacks", "property", "variants", variant, "auc"),
+            ".2f",
+        )
+        for variant, what in (
+            ("cohort", "the cohort's property"),
+            ("hospital", "a hospital's property"),
+            ("hospital-sums", "a hospital's, from sums"),
+        )
+    ),
+    FIDELITY,
+    AUDIT,
+]
+LIMITS = {
+    MEMBERSHIP: ("The ledger's limit", ("attacks", "membership", "limit_auc")),
+    AUDIT: ("The claimed ε", ("attacks", "audit", "epsilon")),
+}
+LONGEST_TICKS = 60  # characters along an axis; longer settings are numbered
 
 
 class Panel:
@@ -64,9 +99,12 @@ class Panel:
             name: grouped(runs, lambda run: run.setting(across))
             for name, runs in grouped(results, lambda run: run.setting(apart)).items()
         }
+        self.numbered = not self.numeric and len(texts) * max(map(len, texts)) > LONGEST_TICKS
         self.lead = "secure" if "secure" in self.lines else next(iter(self.lines))
 
     def at(self, text: str) -> str:
+        if self.numbered:
+            return f"setting {self.places[text] + 1}"
         return (
             f"{KEY_NAMES.get(self.across, (self.across,))[0]} = {text}" if self.across else "these settings"
         )
@@ -74,7 +112,21 @@ class Panel:
     def plot(self, measure: Measure) -> Plot | None:
         curves = {name: self._curve(runs, measure.path) for name, runs in self.lines.items()}
         curves = {name: curve for name, curve in curves.items() if curve}
-        return self._draw(self._finding(measure, curves), measure, curves) if curves else None
+        if not curves:
+            return None
+        title = self._finding(measure, curves)
+        if measure in LIMITS and (limit := self._curve(self.lines[self.lead], LIMITS[measure][1])):
+            curves[LIMITS[measure][0]] = limit
+        return self._draw(title, measure, curves)
+
+    def settings(self) -> dict[str, list[Result]]:
+        """The runs that differ only in their seed."""
+        return {
+            ", ".join(filter(None, [line, place])) or "Every run": runs[place]
+            for line, runs in self.lines.items()
+            for place in self.places
+            if place in runs
+        }
 
     def subgroups(self) -> list[dict[str, Any]]:
         runs, sections = self.lines[self.lead].get(self.focus, []), []
@@ -150,14 +202,15 @@ class Panel:
         points = [point for line in lines for point in line.points]
         low, high = min(p.y for p in points), max(p.y for p in points)
         room = max(high - low, 0.02) / 2  # a very wide interval is cut off, so that the means stay readable
-        ends = [min(max(end, low - room, 0), high + room, 1) for p in points for end in p.interval or [p.y]]
+        top = math.inf if measure == AUDIT else 1
+        ends = [min(max(end, low - room, 0), high + room, top) for p in points for end in p.interval or [p.y]]
         return Plot(
             title, self._scale(), linear_scale(measure.axis, ends, percent="%" in measure.style), lines
         )
 
     def _scale(self) -> Scale:
         label = KEY_NAMES.get(self.across or "", ("", self.across or ""))[1]
-        ticks = {place: text if len(text) < 16 else f"…{text[-14:]}" for text, place in self.places.items()}
+        ticks = {place: f"{place + 1}" if self.numbered else text for text, place in self.places.items()}
         low, high = min(ticks), max(ticks)
         if self.numeric and low > 0 and high >= 4 * low:
             return Scale(f"{label}, log scale", low / 1.15, high * 1.15, ticks, log=True)
@@ -189,6 +242,9 @@ def write_sweep_report(folder: Path, results: list[Result], earlier_runs: int) -
         panels={name: Panel(runs, across, apart) for name, runs in panels.items()},
         earlier_runs=earlier_runs,
         measures=MEASURES,
+        attack_measures=[measure for measure in ATTACKS if mean_of(done, *measure.path)],
+        attacks=attacks,
+        scope=SCOPE,
         mean_of=mean_of,
     )
 

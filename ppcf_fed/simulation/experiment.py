@@ -9,9 +9,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from ppcf_fed.errors import InputError
 from ppcf_fed.explain.task import Task
-from ppcf_fed.release.model import Release, open_release
+from ppcf_fed.release.model import MANIFEST, Release, open_release
 from ppcf_fed.release.sampling import sample_batches
+from ppcf_fed.release.spending import LEDGER, Spending
+from ppcf_fed.release.summary import summary
 from ppcf_fed.report.run import write_run_report
 from ppcf_fed.scenario.model import Privacy, Scenario, Synthesizer
 from ppcf_fed.schema import Codes
@@ -22,6 +25,7 @@ from ppcf_fed.simulation.referee import Figures
 
 METRICS_VERSION = 1
 HOSPITALS_MEASURED = 100
+FEWEST_ATTACKED = 50
 
 # The runs of a sweep mostly share one baseline.
 _baselines: dict[str, Task] = {}
@@ -30,6 +34,8 @@ _baselines: dict[str, Task] = {}
 def conduct(scenario: Scenario, cohort: Cohort, folder: Path, host: Host = in_process) -> Figures:
     """Train, measure, and write the release, the metrics and the report into `folder`."""
     groups = _groups(scenario, cohort)
+    if scenario.attacks.names():
+        _require_rows(groups[0], cohort.test)
     # Under `alone` each hospital has a release, and the first one's stands for the run.
     folders = [folder / "release", *(folder / "alone" / str(n + 1) for n in range(1, len(groups)))]
     start = time.perf_counter()
@@ -37,10 +43,12 @@ def conduct(scenario: Scenario, cohort: Cohort, folder: Path, host: Host = in_pr
         federate(scenario, group, release, host) for group, release in zip(groups, folders, strict=True)
     ]
     seconds = time.perf_counter() - start
+    for release in folders if scenario.explanations.baseline else ():
+        _withhold(release)
     releases = list(map(open_release, folders))
     baseline = Task(releases[0]) if scenario.privacy.trust == "none" else _baseline(scenario, cohort)
     each = [_measure(scenario, cohort, release, baseline) for release in releases]
-    metrics = {
+    metrics: Figures = {
         "format_version": METRICS_VERSION,
         "private": False,
         **_average(each),
@@ -50,8 +58,15 @@ def conduct(scenario: Scenario, cohort: Cohort, folder: Path, host: Host = in_pr
         "hospitals": _by_hospital(cohort, releases),
         "seconds": {"train": seconds},
     }
+    if scenario.attacks.names():
+        from ppcf_fed.simulation.games import Stage, attack_figures  # scikit-learn is slow to import
+
+        start = time.perf_counter()
+        stage = Stage(scenario, releases[0], Spending.read(folders[0]), groups[0], cohort.test)
+        metrics |= {"provider": scenario.explanations.model_dump(), "attacks": attack_figures(stage)}
+        metrics["seconds"]["attacks"] = time.perf_counter() - start
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=2))
-    write_run_report(folder)
+    write_run_report(folder, scenario.explanations.policy)
     return metrics
 
 
@@ -62,6 +77,23 @@ def _groups(scenario: Scenario, cohort: Cohort) -> list[dict[str, Codes]]:
     if scenario.privacy.trust == "alone":
         return [{name: codes} for name, codes in cohort.hospitals.items()]
     return [cohort.hospitals]
+
+
+def _require_rows(hospitals: dict[str, Codes], test: Codes) -> None:
+    for rows, kind in ((sum(map(len, hospitals.values())), "training"), (len(test), "test")):
+        if rows < FEWEST_ATTACKED:
+            raise InputError(
+                f"attacks: {rows} {kind} rows are too few to attack. Give at least {FEWEST_ATTACKED}."
+            )
+
+
+def _withhold(folder: Path) -> None:
+    """A run that studies a baseline is marked as not private, though no real row enters its release."""
+    manifest = open_release(folder).manifest.model_copy(update={"private": False})
+    spending = Spending.read(folder).model_copy(update={"private": False})
+    texts = {MANIFEST: manifest.model_dump_json(indent=2), LEDGER: spending.model_dump_json(indent=2)}
+    for name, text in (texts | {"summary.txt": summary(manifest, spending)}).items():
+        (folder / name).write_bytes(text.encode())
 
 
 def _baseline(scenario: Scenario, cohort: Cohort) -> Task:

@@ -8,9 +8,12 @@ from typing import Any
 
 from ppcf_fed import progress as progress_bars
 from ppcf_fed.errors import InputError
+from ppcf_fed.federation.evaluation import EVALUATION, Evaluation
+from ppcf_fed.policy import Policy
 from ppcf_fed.provider.provider import Provider
 from ppcf_fed.release.model import open_release
 from ppcf_fed.release.summary import promise
+from ppcf_fed.report.verdict import verdict
 from ppcf_fed.scenario import Scenario, load_variants
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.folder import staged
@@ -23,8 +26,8 @@ class Run(Provider):
 
     failures: tuple[str, ...] = ()  # a single run that fails raises instead
 
-    def __init__(self, folder: Path, metrics: dict[str, Any]) -> None:
-        super().__init__(open_release(folder))
+    def __init__(self, folder: Path, metrics: dict[str, Any], policy: Policy) -> None:
+        super().__init__(open_release(folder), policy)
         self.folder, self.metrics = folder, metrics
 
     def __str__(self) -> str:
@@ -34,11 +37,15 @@ class Run(Provider):
             if ours is None
             else f"{ours:.3f} ({baseline:.3f} with no privacy)"
         )
+        evaluation = self.folder / "release" / EVALUATION
+        sums = Evaluation.model_validate_json(evaluation.read_bytes()) if evaluation.exists() else None
         lines = [
             fill(promise(self.manifest), 100),
             *([fill(f"WARNING: {self.manifest.warning}", 100)] if self.manifest.warning else []),
             f"Classifier AUC       {auc}",
             f"Two-column distance  {self.metrics['synthetic']['tvd2']:.3f} (0 is identical to the real rows)",
+            *([f"From private sums, as a deployment would report:\n{sums}"] if sums else []),
+            *([f"\n{fill(verdict(self.metrics), 100)}\n"] if "attacks" in self.metrics else []),
             f"Release              {self.folder / 'release'}",
             f"Report               {self.folder / 'report.html'}",
         ]
@@ -75,4 +82,4 @@ def _run_once(scenario: Scenario, out: Path) -> Run:
                 from ppcf_fed.simulation.ray_runtime.work import in_actors
 
                 metrics = conduct(scenario, cohort, draft, partial(in_actors, workers))
-    return Run(out, metrics)
+    return Run(out, metrics, scenario.explanations.policy)

@@ -16,8 +16,8 @@ from ppcf_fed.errors import InputError
 from ppcf_fed.release.frames import as_text
 from ppcf_fed.report.results import Result, setting_text
 from ppcf_fed.report.sweep import write_sweep_report
-from ppcf_fed.scenario import ByColumn, Scenario, Variant
-from ppcf_fed.simulation.cohort import Tables, read_tables
+from ppcf_fed.scenario import Scenario, Variant
+from ppcf_fed.simulation.cohort import Tables, read_tables, tables_key
 from ppcf_fed.simulation.folder import WORKSPACE, flush, staged
 from ppcf_fed.simulation.jobs import Job, Outcome, perform
 from ppcf_fed.simulation.ray_runtime.cluster import cluster
@@ -81,9 +81,7 @@ def _read_all(variants: list[Variant]) -> list[Tables]:
     read: dict[str, Tables] = {}
 
     def tables(scenario: Scenario) -> Tables:
-        split = scenario.hospitals.split
-        key = repr((scenario.data, scenario.hospitals.files, split if isinstance(split, ByColumn) else None))
-        if key not in read:
+        if (key := tables_key(scenario)) not in read:
             read[key] = read_tables(scenario)
         return read[key]
 
@@ -128,10 +126,12 @@ def _metrics(run: Path) -> dict[str, Any]:
 
 
 def _row(result: Result) -> dict[str, Any]:
+    sections = {section: result.metrics.get(section, {}) for section in SECTIONS}
+    sections |= {f"attacks.{name}": attack for name, attack in result.metrics.get("attacks", {}).items()}
     figures = {
-        f"{section}.{key}": value
-        for section in SECTIONS
-        for key, value in result.metrics.get(section, {}).items()
+        f"{name}.{key}": as_text(value) if isinstance(value, str) else value
+        for name, section in sections.items()
+        for key, value in section.items()
         if not isinstance(value, list | dict)
     }
     settings = {key: as_text(setting_text(value)) for key, value in result.variant.settings.items()}

@@ -1,0 +1,1 @@
+"""Privacy tests of a simulated release. Each gets only what its adversary would have."""

@@ -1,0 +1,82 @@
+"""Today's practice, for the attacks to be compared with. None of it is ever written or served."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+from sklearn.ensemble import ExtraTreesClassifier
+
+from ppcf_fed.attacks.population import Population
+from ppcf_fed.frozen import Floats
+from ppcf_fed.provider.provider import Provider
+from ppcf_fed.release.frames import to_frame
+from ppcf_fed.release.model import Release
+from ppcf_fed.schema import Codes, Schema
+
+
+class Forest:
+    """An overfitted classifier: its trees grow until each training row has a leaf."""
+
+    def __init__(self, schema: Schema, rows: Codes, seed: int) -> None:
+        self._columns = schema.predictors
+        self._trees = ExtraTreesClassifier(30, random_state=seed % 2**32)
+        self._trees.fit(rows[:, self._columns], schema.labels(rows))
+
+    def risk(self, codes: Codes) -> Floats:
+        if not len(codes):
+            return np.empty(0)
+        return (self._trees.predict_proba(codes[:, self._columns]) @ self._trees.classes_).clip(0.001, 0.999)
+
+    def log_odds(self, codes: Codes) -> Floats:
+        return np.asarray(logit(self.risk(codes)))
+
+
+def with_classifier(release: Release, classifier: object) -> Release:
+    return Release(release.manifest, release.model.model_copy(update={"classifier": classifier}))
+
+
+class RealRows:
+    """Answers with the nearest whole training rows that have the other decision, whatever the rules.
+
+    With `noise`, each number of an answer then moves by that many standard deviations, and each category is
+    drawn anew with that chance.
+    """
+
+    def __init__(self, provider: Provider, rows: Codes, noise: float, seed: int) -> None:
+        self._provider, self._task, self._noise = provider, provider.task, noise
+        self._population, self._random = Population(provider.task.schema, rows), np.random.default_rng(seed)
+        risks, margin = self._task.classifier.risk(rows), provider.policy.margin
+        self._by_decision = [
+            rows[risks < self._task.threshold - margin],
+            rows[risks >= self._task.threshold + margin],
+        ]
+
+    def __call__(self, patients: pd.DataFrame, k: int) -> Iterator[dict[str, Any]]:
+        schema, rows = self._task.schema, self._provider.read(patients)
+        told, codes = self._provider.predictions(rows), schema.codes(rows)
+        options: list[list[dict[str, Any]]] = [[] for _ in rows]
+        goals = [0, 1] if self._provider.policy.both_outcomes else [schema.wanted_decision]
+        for goal in goals if k else ():
+            asking, among = np.flatnonzero(told["decision"] != goal), self._by_decision[goal]
+            _, nearest = self._population.nearest(codes[asking], among, k)
+            found = self._noised(among[nearest.ravel()])
+            frame = to_frame(schema, found).drop(columns=schema.target).astype(object)
+            changes = frame.where(frame.notna(), None).to_dict("records")
+            risks = self._provider.predictions(schema.rows(found))["risk"]
+            for owner, changed, risk in zip(asking.repeat(nearest.shape[1]), changes, risks, strict=True):
+                options[owner].append({"changes": changed, "risk": risk})
+        for decision, risk, answers in zip(told["decision"], told["risk"], options, strict=True):
+            yield {"decision": decision, "risk": risk, "counterfactuals": answers}
+
+    def _noised(self, rows: Codes) -> Codes:
+        population, random = self._population, self._random
+        moved = rows + np.rint(random.normal(0, self._noise * population.spreads, rows.shape)).astype(
+            np.int64
+        )
+        redrawn = np.where(
+            random.random(rows.shape) < self._noise, random.integers(population.blanks, size=rows.shape), rows
+        )
+        noised = np.where(population.numeric, moved.clip(0, population.blanks - 1), redrawn)
+        return np.where(rows == population.blanks, rows, noised)

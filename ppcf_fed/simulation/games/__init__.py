@@ -1,0 +1,27 @@
+"""The referee's side of each attack: it sets the game, knows the answers, and scores the guesses."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ppcf_fed.simulation.games.audit import audit_figures
+from ppcf_fed.simulation.games.extraction import extraction_figures
+from ppcf_fed.simulation.games.linkage import linkage_figures
+from ppcf_fed.simulation.games.membership import membership_figures
+from ppcf_fed.simulation.games.properties import property_figures
+from ppcf_fed.simulation.games.stage import Stage as Stage
+from ppcf_fed.simulation.referee import Figures
+from ppcf_fed.simulation.threads import one_thread
+
+GAMES: dict[str, Callable[[Stage, Any], Figures]] = {
+    "membership": membership_figures,
+    "linkage": linkage_figures,
+    "property": property_figures,
+    "extraction": extraction_figures,
+    "audit": audit_figures,
+}
+
+
+def attack_figures(stage: Stage) -> Figures:
+    attacks = stage.scenario.attacks
+    with one_thread():
+        return {name: GAMES[name](stage, getattr(attacks, name)) for name in attacks.names()}

@@ -1,0 +1,63 @@
+"""The audit: runs with canaries, the direct checks of their messages, and a pair of runs from the CSV on."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from ppcf_fed.attacks import checks
+from ppcf_fed.attacks.canaries import Evidence, faintest_fault, lower_bound, make_canaries
+from ppcf_fed.attacks.checks import Check, Noises
+from ppcf_fed.attacks.population import Population
+from ppcf_fed.attacks.view import messages_of_first
+from ppcf_fed.scenario import Scenario
+from ppcf_fed.scenario.attacks import Audit
+from ppcf_fed.schema import Codes
+from ppcf_fed.simulation.games.paired import paired_checks
+from ppcf_fed.simulation.games.scoring import Mask
+from ppcf_fed.simulation.games.stage import Stage
+from ppcf_fed.simulation.referee import Figures
+from ppcf_fed.simulation.shadows import watched_run
+
+
+def audit_figures(stage: Stage, settings: Audit) -> Figures:
+    random, limit = stage.random("audit"), stage.scenario.limit
+    population = Population(stage.schema, stage.members)
+    coins = random.random((settings.shadows, settings.canaries)) < 0.5
+    cases = [(stage.hospitals, make_canaries(population, settings.canaries, random), c) for c in coins]
+    evidence, found, clipped = zip(*stage.each("Training with canaries", _canary_run, cases), strict=True)
+    bound = lower_bound(np.concatenate([run.scores() for run in evidence]), coins.ravel(), limit.delta)
+    noises = [message for run in found for message in run]
+    results = {"clipping": max(clipped, key=lambda check: check.figure)}
+    if noises:
+        results |= {"noise_size": checks.noise_size(noises), "fresh_noise": checks.fresh_noise(noises)}
+    results |= stage.each(
+        "Training on a pair of tables", paired_checks, [(stage.members, len(stage.hospitals))]
+    )[0]
+    holds = limit.epsilon and bound.epsilon <= limit.epsilon and all(c.passed for c in results.values())
+    return {
+        "epsilon_lower_bound": bound.epsilon,
+        "epsilon": limit.epsilon,
+        "passed": holds if limit.epsilon else None,
+        "canaries": coins.size,
+        "guesses": bound.guesses,
+        "right": bound.right,
+        "shadows": settings.shadows,
+        "noise_that_canaries_expose": limit.epsilon
+        and faintest_fault(list(evidence), limit.epsilon, limit.delta, stage.scenario.seed),
+        "noise_that_checks_expose": 1 - checks.smallest_shortfall(noises) if noises else None,
+        "checks": {name: asdict(check) for name, check in results.items()},
+    }
+
+
+def _canary_run(
+    scenario: Scenario, hospitals: dict[str, Codes], canaries: Codes, coins: Mask
+) -> tuple[Evidence, Noises, Check]:
+    """The canaries that win their coin flip join the first hospital."""
+    schema, (first, rows) = scenario.data.table_schema, next(iter(hospitals.items()))
+    entered = hospitals | {first: np.r_[rows, canaries[coins]]}
+    messages = messages_of_first(watched_run(scenario, entered)[1])
+    return (
+        Evidence.of(messages, schema, list(hospitals.values()), canaries),
+        checks.noise_in(messages, schema, list(entered.values())),
+        checks.clipping(messages, schema, rows, np.random.default_rng(scenario.seed)),
+    )

@@ -1,0 +1,96 @@
+"""Paired runs from the CSV on: the table may reach the release only through the hospitals' noisy replies."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from flwr.app import Context, Message
+
+from clients.records import store_records
+from ppcf_fed.attacks.checks import Check, extreme_rows
+from ppcf_fed.errors import TrainingError
+from ppcf_fed.federation.grid import Deliver
+from ppcf_fed.federation.messages import Enrol, Request, Sum
+from ppcf_fed.federation.transport import Packed, from_content
+from ppcf_fed.frozen import pack, unpack
+from ppcf_fed.release.frames import write_csv
+from ppcf_fed.scenario import Scenario, load_scenario
+from ppcf_fed.schema import Codes
+from ppcf_fed.simulation.cohort import load_cohort
+from ppcf_fed.simulation.parties import in_process
+from ppcf_fed.simulation.shadows import shadow_run
+
+Hospitals = dict[str, Codes]
+
+
+def paired_checks(scenario: Scenario, rows: Codes, hospitals: int) -> dict[str, Check]:
+    """Two runs read very different tables, but after enrolment their hospitals answer from the same rows,
+    with the same noise. Any difference between their requests or releases was read from the table itself.
+    """
+    extremes = extreme_rows(scenario.data.table_schema, np.random.default_rng(scenario.seed))
+    with TemporaryDirectory() as scratch:
+        first, without_one, other = (
+            _from_csv(scenario, table, hospitals, Path(scratch, f"{n}.csv"))
+            for n, table in enumerate(
+                [rows, rows[1:], np.r_[rows[::3], extremes.repeat(1 + len(rows) // 100, 0)]]
+            )
+        )
+        ours, theirs = (_transcript(*run, answering=first[1]) for run in (first, other))
+    differing = [purpose for (purpose, a), (_, b) in zip(ours, theirs, strict=False) if a != b]
+    differing += ["the number of rounds"] * (len(ours) != len(theirs))
+    before, after = (
+        Counter((name, row.tobytes()) for name, codes in cohort.items() for row in codes)
+        for _, cohort in (first, without_one)
+    )
+    moved = (before - after).total() + (after - before).total()
+    return {
+        "public_requests": Check(not differing, len(differing), next(iter(differing), "")),
+        "split": Check(moved <= 1, moved),
+    }
+
+
+def _from_csv(scenario: Scenario, rows: Codes, hospitals: int, path: Path) -> tuple[Scenario, Hospitals]:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        write_csv(file, scenario.data.table_schema, iter([rows]), len(rows))
+    keys = scenario.model_dump(include={"privacy", "synthesizer", "classifier", "seed"}, exclude_none=True)
+    split = scenario.hospitals.split if isinstance(scenario.hospitals.split, str) else "iid"
+    keys |= {
+        "data": {"train": path, "schema": scenario.data.table_schema.model_dump(exclude_none=True)},
+        "hospitals": {"count": hospitals, "split": split},
+    }
+    loaded = load_scenario(keys, [("privacy.noise_seed", scenario.seed)])
+    return loaded, load_cohort(loaded).hospitals
+
+
+def _transcript(
+    scenario: Scenario, hospitals: Hospitals, answering: Hospitals
+) -> list[tuple[str, list[Packed]]]:
+    """Each round's requests, less the run's random keys, and then the release."""
+    transcript = []
+
+    @contextmanager
+    def host(contexts: list[Context]) -> Iterator[Deliver]:
+        with in_process(contexts) as deliver:
+
+            def swapped(messages: list[Message]) -> list[Message]:
+                contents = dict.fromkeys(from_content(message.content) for message in messages)
+                tasks = [unpack(Request, *content).task for content in contents]
+                tasks = [t.model_copy(update={"members": None}) if isinstance(t, Sum) else t for t in tasks]
+                transcript.append(
+                    ("enrolment" if isinstance(tasks[0], Enrol) else tasks[0].purpose, list(map(pack, tasks)))
+                )
+                replies = deliver(messages)
+                if isinstance(tasks[0], Enrol):
+                    for context, rows in zip(contexts, answering.values(), strict=True):
+                        store_records(context.state, rows)
+                return replies
+
+            yield swapped
+
+    with suppress(TrainingError):  # a run that ends early differs from its twin
+        release = shadow_run(scenario, hospitals, host)
+        transcript.append(("the release", [pack(release.manifest), pack(release.model)]))
+    return transcript
