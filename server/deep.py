@@ -88,7 +88,7 @@ def train_deep(
         # Hospitals differ, and all patients are a mixture of theirs: so odds add, and logits do not.
         odds = sum(sizes[node] * _odds(critic.weights, inputs) for node, critic in critics.items())
         counts = _reweighted(generator, components, fakes, np.asarray(odds))
-        trainer.fit(plan.steps // 6, Target(counts, rows * schedule.firmness), schedule.pace)
+        trainer.fit(plan.late_steps, Target(counts, rows * schedule.firmness), schedule.pace)
 
 
 def _noisy_sizes(federation: Federation, share: float) -> dict[int, float]:

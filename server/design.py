@@ -12,6 +12,7 @@ from ppcf_fed.models.features import Features
 from ppcf_fed.schema import Category, Codes, Column, Schema
 
 KNOT_SHARES = (0.005, 0.1, 0.3, 0.5, 0.7, 0.9, 0.995)
+TAIL = 2  # how far a knot may lie beyond an outer decile, in that decile's distances from the median
 MOST_CATEGORIES = 400  # the rarest of any more get no weight of their own
 # Prior standard deviations, in log-odds.
 INTERCEPT, SLOPE, BEND, CATEGORY = 5.0, 0.3, 0.08, 0.25
@@ -53,7 +54,10 @@ def _curves(spec: Column, cells: Cells, rarest: float) -> tuple[Ints, list[Float
     others = values[values != commonest]
     # Where one value holds most rows, the knots follow the other rows.
     spread = others if 0 < len(others) < len(values) / 2 else values
-    inner = np.unique(np.r_[np.quantile(spread, KNOT_SHARES), commonest].astype(np.int64))
+    marks, (low, middle, high) = np.quantile(spread, KNOT_SHARES), np.quantile(spread, [0.1, 0.5, 0.9])
+    # Noise can put a lump far out in a generous range. A slope that ran there would advise absurd values.
+    down, up = (max(TAIL * gap, high - low, 3) for gap in (middle - low, high - middle))
+    inner = np.unique(np.r_[marks.clip(low - down, high + up), commonest].astype(np.int64))
     knots = np.unique(np.r_[0, inner, spec.levels - 1])
     # Beyond the outer knots there are too few patients to know the trend, so the curve stays flat.
     line = np.clip(knots, inner[0], inner[-1]) - commonest

@@ -49,6 +49,11 @@ class Plan:
     steps: int
     dependence_price: float  # in log-likelihood, for each nat that a component tells of its columns
 
+    @property
+    def late_steps(self) -> int:
+        """The generator's steps for one round of deep discriminators."""
+        return self.steps // 6
+
 
 def make_plan(synthesizer: Synthesizer, rows: float, noise: float, hospitals: int) -> Plan:
     recipe, precision = RECIPES[synthesizer.kind], rows / max(noise, 2)

@@ -87,7 +87,7 @@ def train_wide(
     close = cut([sets[index] for index in chosen], importance, share, CLOSE_SIGMAS)
     trainer.measurements += census.measure(PURPOSE, close, importance, share)
     # Without deep discriminators, the steps that they would have guided are taken here.
-    trainer.fit(plan.steps * 2 // 3 + (0 if plan.deep else plan.steps // 6))
+    trainer.fit(plan.steps * 2 // 3 + (0 if plan.deep else plan.late_steps))
     # An outcome such as `a xor b` can trap all components in one of its modes. A fresh start escapes.
     for _ in range(RESTARTS):
         generator = trainer.generator
