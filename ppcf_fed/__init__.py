@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ppcf_fed.drafting.draft import init
     from ppcf_fed.errors import InputError
     from ppcf_fed.provider.provider import load
-    from ppcf_fed.simulation.runs import run
+    from ppcf_fed.running import run
 
 __all__ = ["InputError", "check", "init", "load", "run"]
 
@@ -22,7 +22,7 @@ _HOMES = {
     "check": "drafting.checking",
     "init": "drafting.draft",
     "load": "provider.provider",
-    "run": "simulation.runs",
+    "run": "running",
 }
 
 

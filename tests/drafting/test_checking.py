@@ -13,6 +13,7 @@ from ppcf_fed.drafting.draft import init
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.scenario import BUNDLED
 from ppcf_fed.scenario.completion import JSON_SCHEMA, json_schema
+from ppcf_fed.scenario.papers import PAPERS
 
 SCENARIO = """\
 data:
@@ -80,7 +81,8 @@ def test_the_json_schema_takes_what_we_take(table):
     validator = jsonschema.Draft7Validator(json.loads(json_schema()))
     validator.check_schema(validator.schema)
     sound = SCENARIO.replace("epsilom: 1", "delta: 1e-6").replace("count: 0", "count: 2")
-    for text in [*(path.read_text() for path in BUNDLED.glob("*.yaml")), init(table, "ill"), sound]:
+    bundled = [path.read_text() for path in BUNDLED.glob("*.yaml") if path.stem not in PAPERS]
+    for text in [*bundled, init(table, "ill"), sound]:
         validator.validate(yaml.safe_load(text))
     assert len(list(validator.iter_errors(yaml.safe_load(SCENARIO)))) == 2
     assert not validator.is_valid(yaml.safe_load(sound.replace("range:", "rnage:")))

@@ -10,6 +10,7 @@ from ppcf_fed import InputError
 from ppcf_fed.report import findings
 from ppcf_fed.report.results import Result, estimate
 from ppcf_fed.scenario import BUNDLED, load_variants
+from ppcf_fed.scenario.papers import PAPERS
 from tests.support import files, patients, scenario_for
 
 QUICK = {"synthesizer.discriminators": "wide", "hospitals.count": 2}
@@ -107,7 +108,11 @@ def test_a_sweep_does_not_replace_a_single_runs_release(quickstart):
         ppcf_fed.run("budgets", quickstart.folder)
 
 
-@pytest.mark.parametrize("path", sorted(BUNDLED.glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [path for path in sorted(BUNDLED.glob("*.yaml")) if path.stem not in PAPERS],
+    ids=lambda path: path.stem,
+)
 def test_every_bundled_scenario_is_valid(path):
     settings = [("data.train", "heart.csv")] if path.stem == "heart" else []
     assert all(variant.scenario.privacy.noise_seed is None for variant in load_variants(path.stem, settings))

@@ -1,0 +1,1 @@
+"""Reproductions of the two papers. Nothing here is private, and nothing here writes a release."""

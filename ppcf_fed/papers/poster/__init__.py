@@ -1,0 +1,1 @@
+"""Dissanayake and Dutta, on model extraction from one-sided counterfactuals."""

@@ -1,0 +1,1 @@
+"""Nelson, "Privacy-Preserving Counterfactual Explanations To Help Humans Contest AI-Based Decisions"."""
