@@ -13,6 +13,7 @@ from ppcf_fed.privacy.ledger import DRAFT
 from ppcf_fed.privacy.trust import holds_against
 from ppcf_fed.scenario.loading import Source, load_tables_part, load_variants
 from ppcf_fed.scenario.model import Scenario
+from ppcf_fed.scenario.papers import load_paper
 from ppcf_fed.schema import Category
 from ppcf_fed.simulation.cohort import Cohort, Tables, read_tables, split_tables, tables_key
 
@@ -23,7 +24,8 @@ def check(scenario: Source, settings: Mapping[str, Any] | None = None) -> str:
     """The plan in words. Raises an InputError that lists the faults, if there are any."""
     pairs, faults, scenarios = (settings or {}).items(), list[str](), list[Scenario]()
     try:
-        scenarios = [variant.scenario for variant in load_variants(scenario, pairs)]
+        paper = load_paper(scenario, pairs)
+        scenarios = [paper.scenario] if paper else [each.scenario for each in load_variants(scenario, pairs)]
     except InputError as error:
         faults.append(str(error))
         with suppress(InputError):  # a fault elsewhere need not hide those of the tables
@@ -36,6 +38,8 @@ def check(scenario: Source, settings: Mapping[str, Any] | None = None) -> str:
             faults.append(str(error))
     if faults:
         raise InputError(*dict.fromkeys(faults))
+    if paper:
+        return "No faults. This reproduces a paper, and writes no release."
     first, runs = scenarios[0], len(scenarios)
     sweep = [f"The sweep has {runs:,} runs, and each spends its own budget. The first:"] if runs > 1 else []
     return "\n".join(["No faults. Nothing was spent.", *sweep, *_plan(first, split_tables(first, tables[0]))])

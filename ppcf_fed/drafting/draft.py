@@ -74,9 +74,11 @@ def init(
 
 
 def _path_from(out: Path | None, table: Path) -> Path:
-    """Relative if the table is in or below the scenario's folder, so that the two can move together."""
+    """Relative if the two have a folder in common, so that they can move together."""
     table = table.parent.resolve() / table.name
-    return table.relative_to(out.parent.resolve()) if out and out.parent.resolve() in table.parents else table
+    if out is None or table.parts[:2] != out.parent.resolve().parts[:2]:
+        return table
+    return Path(os.path.relpath(table, out.parent.resolve()))
 
 
 def _layout(sheet: Sheet, target: str, patient_id: str | None, chosen: Sequence[str] | None) -> _Layout:
@@ -174,5 +176,6 @@ def _columns(
         except facts.LeftOutError as reason:
             left_out[name] = str(reason)
         else:
-            found[name] |= {"mutable": False} if headings.is_fixed(name) and not shape.dates else {}
+            fixed = headings.is_fixed(name) and not shape.dates
+            found[name] |= {"mutable": False} if fixed else facts.advice(found[name])
     return found, left_out

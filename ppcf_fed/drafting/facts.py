@@ -16,6 +16,7 @@ Keys = dict[str, Any]  # of a column in a schema
 # that is enough to widen a range by a step, which does little harm if it was noise.
 SURE, CLEAR, FAINT = 5.5, 4.0, 1.3
 LEAST_COVERED = 0.1  # the share of patients whose categories must be found
+MOST_TRANSITIONS = 12  # categories between which every move is written out
 OTHER = "other"
 # The second of each is the outcome that one looks for.
 _OUTCOMES = [
@@ -95,6 +96,17 @@ def column(shape: Shape, kinds: Noisy, values: Noisy, patients: float, most: int
     places = min(shape.places, max(0, 6 - math.ceil(math.log10(high - low))))
     keys |= {"date": "year"} if shape.dates else {"decimals": places}
     return keys | {"outside": "clip", "missing": True} | ({"blanks": _words(texts)} if _words(texts) else {})
+
+
+def advice(keys: Keys) -> Keys:
+    """Rules by which no explanation leads to or from a category such as "Unknown"."""
+    names = [name for name in keys.get("categories", ()) if name != keys["other"]]
+    known = [name for name in names if fold(name) not in NUMBER_BLANKS - {"none", "-"}]
+    if known == names:
+        return {}
+    if not 2 <= len(known) <= MOST_TRANSITIONS:
+        return {"mutable": False}
+    return {"transitions": {start: [end for end in known if end != start] for start in known}}
 
 
 def outcome(texts: dict[str, float], positive: str | None, *, complete: bool) -> tuple[Keys, str]:

@@ -67,7 +67,7 @@ def scenario_text(draft: Draft, table: Path, encoding: str, privacy: Privacy) ->
 def _flow(value: Any) -> str:
     """On one line, and the same to any YAML reader."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_flow(inner)}" for key, inner in value.items()) + "}"
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(inner)}" for key, inner in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_flow, value))}]"
     if isinstance(value, float) and value.is_integer():

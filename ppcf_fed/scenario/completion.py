@@ -16,6 +16,12 @@ def json_schema() -> str:
     root = _as_typed(Scenario.model_json_schema())
     data = root["$defs"]["Data"]["properties"]
     data["schema"] = {"anyOf": [data["schema"], {"type": "string"}]}
+    attacks = root["$defs"]["Attacks"]["properties"]
+    names = [name for name in attacks if name != "over"]
+    for name in names:
+        attacks[name]["anyOf"].append({"type": "boolean"})
+    listed = {"type": "array", "items": {"anyOf": [{"enum": names}, {"$ref": "#/$defs/Attacks"}]}}
+    root["properties"]["attacks"] = {"anyOf": [{"$ref": "#/$defs/Attacks"}, listed, {"enum": names}]}
     root["properties"]["sweep"] = {"type": ["object", "null"]}
     return json.dumps({"$schema": "http://json-schema.org/draft-07/schema#"} | root, indent=1) + "\n"
 

@@ -12,6 +12,7 @@ from typing import Any
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.inputs.documents import Document, Key, read_document
+from ppcf_fed.scenario.attacks import by_name
 from ppcf_fed.scenario.model import Data, Scenario, Seed
 
 MAX_RUNS = 2_000
@@ -137,6 +138,8 @@ def _spread(key: str, value: Any) -> list[tuple[str, Any]]:
 
 
 def _replace(document: Document, key: str, value: Any, place: str, folder: Path) -> None:
+    if key.startswith("attacks."):  # a list of attacks would otherwise be replaced whole
+        document.tree["attacks"] = by_name(document.tree.get("attacks"))
     document.graft(tuple(key.split(".")), Document(place, deepcopy(value)))
     _follow_paths(document, folder)
 

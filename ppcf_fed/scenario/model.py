@@ -196,6 +196,11 @@ class Scenario(Section):
         return self
 
     @model_validator(mode="after")
+    def _attacks_fit(self) -> Self:
+        self.attacks.check(self.data.table_schema, self.explanations)
+        return self
+
+    @model_validator(mode="after")
     def _covers_the_draft(self) -> Self:
         try:
             _ = self.limit

@@ -61,6 +61,7 @@ def test_the_plan_warns():
     assert "WARNING" in check("quickstart", {"privacy.epsilon": 0.01})
     lumped = {"data.schema.columns.smoking": {"categories": ["never", "rest"], "other": "rest"}}
     assert "of 'smoking' is 'rest'" in check("quickstart", lumped)
+    assert "reproduces a paper" in check("thesis")
     assert "The sweep has 2 runs" in check("quickstart", {"sweep.seed": [0, 1]})
 
 
@@ -81,6 +82,7 @@ def test_the_json_schema_takes_what_we_take(table):
     validator = jsonschema.Draft7Validator(json.loads(json_schema()))
     validator.check_schema(validator.schema)
     sound = SCENARIO.replace("epsilom: 1", "delta: 1e-6").replace("count: 0", "count: 2")
+    sound += "attacks: [membership, linkage]\nsweep: {seed: [0, 1]}\n"
     bundled = [path.read_text() for path in BUNDLED.glob("*.yaml") if path.stem not in PAPERS]
     for text in [*bundled, init(table, "ill"), sound]:
         validator.validate(yaml.safe_load(text))

@@ -254,3 +254,10 @@ def test_many_rare_outcomes_are_kept_as_other(tmp_path):
     schema = drafted(tmp_path, frame)["schema"]
     assert schema["columns"]["ill"] == {"categories": ["no", "other", "yes"], "other": "other"}
     assert schema["positive"] == "yes"
+
+
+def test_no_advice_leads_to_unknown(tmp_path):
+    frame = patients(3000).replace({"smoking": {"current": "Unknown", "never": "no"}})
+    smoking = drafted(tmp_path, frame)["schema"]["columns"]["smoking"]
+    assert "Unknown" in smoking["categories"]
+    assert smoking["transitions"] == {"former": ["no"], "no": ["former"]}

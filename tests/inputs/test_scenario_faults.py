@@ -116,3 +116,10 @@ def test_a_fault_in_the_schema_is_placed_in_its_own_file(load, old, new, message
 
 def test_all_faults_come_at_once(load):
     assert len(refusal(load, "seed: x\nprivacy: {epsilon: 0, delta: 2}\n").splitlines()) == 3
+
+
+def test_setting_one_attack_keeps_the_others():
+    settings = [("attacks", ["membership", "linkage"]), ("attacks.membership.shadows", 8)]
+    attacks = load_scenario("quickstart", settings).attacks
+    assert attacks.linkage is not None
+    assert attacks.membership.shadows == 8
