@@ -178,7 +178,7 @@ class DraftCost(Frozen):
 
     noise_multiplier: Annotated[float, Field(ge=0.001, le=1e9)]
     delta: Annotated[float, Field(gt=0, le=0.01)]  # the chance that one patient's own category was shown
-    per_patient: bool = False  # otherwise each row was counted
+    patient_id: Name | None = None  # the column by which it counted; otherwise each row was counted
 
 
 class Schema(Frozen):

@@ -11,6 +11,7 @@ from ppcf_fed.drafting import facts, headings
 from ppcf_fed.drafting.survey import Survey
 from ppcf_fed.drafting.text import Draft, scenario_text
 from ppcf_fed.errors import InputError
+from ppcf_fed.inputs.cells import any_number
 from ppcf_fed.inputs.documents import Document
 from ppcf_fed.inputs.sheet import Sheet, loosely
 from ppcf_fed.inputs.tables import locate, open_sheet
@@ -38,6 +39,7 @@ class _Layout(NamedTuple):
     names: list[str]
     target: str
     patient_id: str | None
+    maybe_id: str | None  # whose cells will tell
     usable: list[str]
     left_out: dict[str, str]
 
@@ -60,7 +62,7 @@ def init(
     options = Document("options", given).validate(_Options)
     if out and os.path.lexists(out):
         raise InputError(f"{out}: exists already. Edit it, or name another file: each draft spends anew.")
-    sheet = open_sheet(table, [target], encoding, fewest=2)
+    sheet = open_sheet(table, [target], encoding, published=True)
     draft = _draft(sheet, _layout(sheet, target, patient_id, columns), options)
     text = scenario_text(draft, _path_from(out, table), encoding, options.privacy)
     if out:
@@ -83,18 +85,26 @@ def _path_from(out: Path | None, table: Path) -> Path:
 
 def _layout(sheet: Sheet, target: str, patient_id: str | None, chosen: Sequence[str] | None) -> _Layout:
     names = [" ".join(name.split()) for name in sheet.names]
+    if 4 * sum(not math.isnan(any_number(name)) for name in names) > len(names):
+        raise InputError(
+            f"{sheet.header_place}: looks like a patient's row, which the draft would publish as its "
+            "columns' names. Give the table a header of words."
+        )
     asked = dict.fromkeys(filter(None, [target, patient_id, *(chosen or ())]))
     positions, faults = locate(sheet.names, asked, sheet.header_place)
     if faults:
         raise InputError(*faults)
     target = names[positions[target]]
-    if not _can_be_a_name(target):
-        raise InputError(f"{sheet.header_place}: {target[:60]!r} cannot be a column's name. Rename it.")
-    others = [name for name in names if name and name != target]
+    others, maybe_id = [name for name in names if name and name != target], None
     if patient_id:
         patient_id = names[positions[patient_id]]
     elif patient_id is None:
-        patient_id = headings.patient_id(list(filter(_can_be_a_name, others)))
+        named = list(filter(_can_be_a_name, others))
+        patient_id = headings.patient_id(named)
+        maybe_id = None if patient_id else headings.maybe_id(named)
+    for name in filter(None, [target, patient_id]):
+        if not _can_be_a_name(name):
+            raise InputError(f"{sheet.header_place}: {name[:60]!r} cannot be a column's name. Rename it.")
     if patient_id == target:
         raise InputError(f"{sheet.source}: {target!r} cannot be both the target and the patient's id.")
     wanted = [names[positions[name]] for name in chosen] if chosen else others
@@ -108,7 +118,7 @@ def _layout(sheet: Sheet, target: str, patient_id: str | None, chosen: Sequence[
             usable.append(name)
     if len(usable) >= MAX_COLUMNS:
         raise InputError(f"{sheet.source}: over {MAX_COLUMNS} columns. Choose some with --columns A,B,C.")
-    return _Layout(names, target, patient_id, usable, left_out)
+    return _Layout(names, target, patient_id, maybe_id, usable, left_out)
 
 
 def _can_be_a_name(heading: str) -> bool:
@@ -116,8 +126,8 @@ def _can_be_a_name(heading: str) -> bool:
 
 
 def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
-    names, target, patient_id, usable, left_out = layout
-    read = {name: names.index(name) for name in filter(None, [target, patient_id, *usable])}
+    names, target, patient_id, maybe_id, usable, left_out = layout
+    read = {name: names.index(name) for name in filter(None, [target, patient_id, maybe_id, *usable])}
     body = sheet.read(sorted(read.values()), [read[target]])
     if body.faults:
         raise InputError(*body.faults)
@@ -127,10 +137,10 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
     survey = Survey(cells, "," if sheet.separator == ";" else ".", delta)
 
     # Nothing is counted by the row until it is known who the patients are.
-    if patient_id is None and usable[:1] == names[:1]:
-        codes = survey.distinct_codes(names[0], COUNT * whole)
+    if maybe_id:
+        codes = survey.distinct_codes(maybe_id, COUNT * whole)
         if codes.counts[0] > FEWEST_IDS + facts.CLEAR * codes.sigma:
-            patient_id, *usable = usable
+            patient_id, usable = maybe_id, [name for name in usable if name != maybe_id]
     if patient_id:
         survey.keep_one_row_each(patient_id)
     patients = max(1.0, survey.patients(COUNT * whole))
@@ -156,7 +166,7 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
     complete = patients - sum(outcomes.values()) < 2 * facts.FAINT * doubt
     found[target], positive = facts.outcome(outcomes, options.positive, complete=complete)
     noise = math.floor(survey.cost**-0.5 * 1000) / 1000  # down, so that it never says less than was spent
-    cost = DraftCost(noise_multiplier=noise, delta=delta, per_patient=bool(patient_id))
+    cost = DraftCost(noise_multiplier=noise, delta=delta, patient_id=patient_id or None)
     share = 1 - limit.model_copy(update={"draft": cost}).capacity / whole
     in_order = {name: found[name] for name in names if name in found}
     return Draft(target, positive, patient_id, in_order, left_out | refused, cost, share)

@@ -23,6 +23,7 @@ _PERSONAL = (
 )
 _NOT_A_PATIENTS = rf"{_VISIT} ?{_NUMBER}|unnamed: \d+|index level \d+|row ?names?"
 _ROW_NUMBER = rf"index|row|#|no|nr|seq|serial( {_NUMBER})?"  # in the first column
+_CLINICAL_CODE = r"\b(icd|diag|dx|procedure|cpt|snomed)"  # as varied as ids are
 _FIXED = (
     r"\b(ages?|sex|gender|male|female|race|ethnic\w*|birth\w*|born|dob|height|marital|married|country|native"
     r"|nationality|family|pedigree|gene\w*|history|hx|previous|prior|prev\w*|ever|pregnanc\w*|parity|children"
@@ -41,6 +42,13 @@ def patient_id(headings: Sequence[str]) -> str | None:
                 return heading
     first = _words(headings[0]) if headings else ""
     return headings[0] if first.endswith(" id") and not re.search(f"{_PLACE}|{_VISIT}", first) else None
+
+
+def maybe_id(headings: Sequence[str]) -> str | None:
+    """The first column after any numbers of rows or visits, unless it plainly holds something else."""
+    numbering = f"{_NOT_A_PATIENTS}|{_ROW_NUMBER}"
+    first = next((heading for heading in headings if not re.fullmatch(numbering, _words(heading))), None)
+    return None if not first or unusable(first) or re.search(_CLINICAL_CODE, _words(first)) else first
 
 
 def unusable(heading: str, *, first: bool = False) -> str | None:

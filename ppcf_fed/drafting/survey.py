@@ -21,7 +21,7 @@ from ppcf_fed.privacy import noise
 
 MAX_PLACES = 6
 FEWEST = 2  # patients; a text that fewer have is not even counted
-_CODE = re.compile(r"[1-9]\d{4,}|(?=.*[a-z])(?=.*\d)[\w-]{3,}", re.IGNORECASE)
+_CODE = re.compile(r"\d{5,}|(?=.*[a-z])(?=.*\d)[\w-]{3,}", re.IGNORECASE)
 _DIGIT = re.compile(r"\d")
 
 
@@ -64,9 +64,10 @@ class Survey:
         self.cost = 0.0
 
     def distinct_codes(self, name: str, cost: float) -> Noisy:
-        """How many different cells look like an id. One patient adds at most one, if they are ids."""
-        texts = {fold(text) for text in self._cells[name].texts if _CODE.fullmatch(text.strip())}
-        return self._noisy(np.array([sum(not readings(text) for text in texts)]), {}, cost)
+        """How many different ids the cells would be that look like one. One patient adds at most one."""
+        codes = [t for t in map(fold, self._cells[name].texts) if _CODE.fullmatch(t) and not readings(t)]
+        ids = parse_cells(codes, Identifier(), decimal_comma=False)[0]
+        return self._noisy(np.array([len(np.unique(ids))]), {}, cost)
 
     def keep_one_row_each(self, patient_id: str) -> None:
         texts, which, _ = self._cells[patient_id]

@@ -9,7 +9,6 @@ from typing import Any
 import yaml
 
 from ppcf_fed.drafting.facts import Keys
-from ppcf_fed.scenario.completion import JSON_SCHEMA
 from ppcf_fed.scenario.model import Privacy
 from ppcf_fed.schema import DraftCost
 
@@ -31,7 +30,6 @@ def scenario_text(draft: Draft, table: Path, encoding: str, privacy: Privacy) ->
     left_out = [f"      # Left out {name[:60]!r}: {reason}." for name, reason in draft.left_out.items()]
     dated = any("date" in keys for keys in draft.columns.values())
     lines = [
-        f"# yaml-language-server: $schema={JSON_SCHEMA.as_uri()}",
         "# A draft that runs as it stands. The schema is published, so its facts were found with noise.",
         "# To improve it, at no cost in privacy:",
         "#  - Put in known clinical ranges and categories. Never copy them from the rows.",
@@ -54,7 +52,7 @@ def scenario_text(draft: Draft, table: Path, encoding: str, privacy: Privacy) ->
         *left_out[:MOST_LISTED],
         *(["      # More columns are left out."] if left_out[MOST_LISTED:] else []),
         f"    # Drafting took {draft.share:.0%} of the budget. Keep this while any drafted fact remains.",
-        f"    draft: {_flow(draft.cost.model_dump())}",
+        f"    draft: {_flow(draft.cost.model_dump(exclude_none=True))}",
         "hospitals:",
         "  count: 5",
         "privacy:",

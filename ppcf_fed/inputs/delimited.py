@@ -20,15 +20,7 @@ import numpy as np
 
 from ppcf_fed.errors import InputError
 from ppcf_fed.inputs.documents import as_utf8
-from ppcf_fed.inputs.sheet import (
-    FAULTS_SHOWN,
-    MAX_LINES_ABOVE_HEADER,
-    Body,
-    Cells,
-    HeaderSearch,
-    Sheet,
-    require_size,
-)
+from ppcf_fed.inputs.sheet import FAULTS_SHOWN, Body, Cells, HeaderSearch, Sheet, require_size
 
 SEPARATORS = ",;\t|"
 MAX_LINE = 5_000_000  # bytes; the header must end within as many
@@ -66,16 +58,16 @@ def _lines(content: bytes) -> Iterator[str]:
 
 
 def _find_header(content: bytes, search: HeaderSearch) -> _Header:
-    """Whichever line and separator show most of the columns."""
-    best, found = None, 0
+    """The first line, under any separator, that shows most of the columns."""
+    best, found = None, (0, 0)
     for separator in SEPARATORS:
         records = csv.reader(_lines(content), delimiter=separator, skipinitialspace=True)
         with suppress(csv.Error):  # under the wrong separator, a quote may never close
-            for record in islice(records, MAX_LINES_ABOVE_HEADER + 1):
-                if (shown := search.shown(record)) > found:
-                    best, found = _Header(record, records.line_num, separator), shown
-                if best and found == search.enough:
-                    return best
+            for shown, record in search.candidates(records):
+                if (merit := (shown, -records.line_num)) > found:
+                    best, found = _Header(record, records.line_num, separator), merit
+                if found >= (search.enough, -records.line_num):
+                    break
     if best is None:
         raise search.failure()
     return best

@@ -29,7 +29,7 @@ def open_workbook(content: bytes, source: str, search: HeaderSearch) -> Sheet:
         headers = []
         for title in book.sheet_names:
             top = book.get_sheet_by_name(title).to_python(False, MAX_LINES_ABOVE_HEADER + 1)
-            if shown := [search.shown(list(map(str, row))) for row in top]:
+            if shown := [n for n, _ in search.candidates(list(map(str, row)) for row in top)]:
                 headers.append((max(shown), title, shown.index(max(shown))))
         most = max((shown for shown, *_ in headers), default=0)
         if not most:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.inputs.cells import Identifier
-from ppcf_fed.inputs.tables import read_table
+from ppcf_fed.inputs.tables import locate, open_sheet, read_table
 from ppcf_fed.schema import Category, Codes, Column, Schema
 
 Hashes = NDArray[np.uint64]
@@ -68,6 +68,8 @@ def read_patients(
     if patient_id:
         columns[f"{patient_id} "] = Identifier()
     rows = read_table(path, columns, encoding)
+    if patient_id and schema.draft and len(np.unique(rows[:, -1], equal_nan=False)) < len(rows):
+        _require_counted_once(path, schema, encoding, patient_id)
     known = rows[:, schema.target_index] < outcome.levels
     rows = rows if known.all() else rows[known]
     homes = rows[:, len(schema.columns)].astype(np.int64) if site else np.zeros(len(rows), np.int64)
@@ -75,13 +77,19 @@ def read_patients(
     patients = Patients(schema.codes(rows), homes, ids, without_outcome=len(known) - len(rows))
     if ids is None:
         return patients
-    if schema.draft and not schema.draft.per_patient and ranks(ids, ids).any():
-        raise InputError(
-            f"{path}: some patients have several rows, but the schema's draft took every row for a patient. "
-            f"Draft it again with `ppcf init --patient-id {patient_id}`."
-        )
     first = ranks(row_hashes(np.c_[ids, homes.astype(np.uint64)], 0), row_hashes(patients.codes, ids)) == 0
     return replace(patients.take(first), repeats=int((~first).sum()))
+
+
+def _require_counted_once(path: Path, schema: Schema, encoding: str, patient_id: str) -> None:
+    """For a table with several rows of one patient. A draft by a column that it lacks read another table."""
+    if schema.draft is None or (name := schema.draft.patient_id) == patient_id:
+        return
+    if name is None or locate(open_sheet(path, schema.columns, encoding).names, [name], "")[0]:
+        raise InputError(
+            f"{path}: some patients have several rows, which the schema's draft did not join by "
+            f"{patient_id!r}. Draft it again with `ppcf init --patient-id {patient_id}`."
+        )
 
 
 def row_hashes(codes: NDArray[np.integer], seed: int | Hashes) -> Hashes:

@@ -1,7 +1,7 @@
 """What a table's file gives, whatever its format: a header, and the texts below it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -50,25 +50,36 @@ def loosely(heading: str) -> str:
 
 
 class HeaderSearch:
-    """Finds the first row that shows most of the `wanted` columns, among at least `fewest` names."""
+    """Finds the first row that shows most of the `wanted` columns.
 
-    def __init__(self, source: str, wanted: Iterable[str], fewest: int = 1) -> None:
-        self._source, self._names, self._fewest = source, list(wanted), fewest
+    Where the header will be `published`, a patient's row must never pass for it because one cell is a wanted
+    word. It must then be far fuller than any row above it, as a header is below a title.
+    """
+
+    def __init__(self, source: str, wanted: Iterable[str], *, published: bool) -> None:
+        self._source, self._names, self._published = source, list(wanted), published
         self._wanted = set(map(loosely, self._names))
         self._seen: list[str] = []
         self.enough = len(self._wanted)
 
-    def shown(self, row: Sequence[str]) -> int:
-        if len(row) > MAX_FIELDS:
-            raise InputError(f"{self._source}: over {MAX_FIELDS:,} columns. Remove the unused ones.")
-        names = [name for name in row if name.strip()]
-        self._seen += names[: 500 - len(self._seen)]
-        return len(self._wanted.intersection(map(loosely, names))) if len(names) >= self._fewest else 0
+    def candidates(self, rows: Iterable[list[str]]) -> Iterator[tuple[int, list[str]]]:
+        """Each of the first rows, after the number of wanted columns that it shows."""
+        fullest = 1
+        for row in islice(rows, MAX_LINES_ABOVE_HEADER + 1):
+            if len(row) > MAX_FIELDS:
+                raise InputError(f"{self._source}: over {MAX_FIELDS:,} columns. Remove the unused ones.")
+            filled = [name for name in row if name.strip()]
+            names = [] if self._published and len(filled) <= 1.5 * fullest else filled
+            fullest = max(fullest, len(filled))
+            self._seen += names[: 500 - len(self._seen)]
+            yield len(self._wanted.intersection(map(loosely, names))), row
 
     def failure(self) -> InputError:
         if len(self._names) == 1:
             near = suggest(self._names[0], (name[:200] for name in self._seen))
-            remedy = near if near.endswith("?") else "Name a column of its header row."
+            remedy = (
+                near if near.endswith("?") else "Name a column of its header, and remove any rows above that."
+            )
             return InputError(f"{self._source}: there is no column {self._names[0]!r}. {remedy}")
         names = ", ".join(islice(self._names, 12)) + (", ..." if len(self._names) > 12 else "")
         return InputError(f"{self._source}: no header row. Start with a line that names {names}.")

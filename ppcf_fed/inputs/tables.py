@@ -26,10 +26,12 @@ MAX_KEYS = 1_000  # different ones, in all the records
 Columns = Mapping[str, Column | Identifier]
 
 
-def open_sheet(path: Path, wanted: Iterable[str], encoding: str = "utf-8", fewest: int = 1) -> Sheet:
+def open_sheet(
+    path: Path, wanted: Iterable[str], encoding: str = "utf-8", *, published: bool = False
+) -> Sheet:
     """A file's table, found by the `wanted` columns. Its first bytes say its format; its name may not."""
     source, content = str(path), read_bytes(path, MAX_BYTES, "Remove the unused columns")
-    search = HeaderSearch(source, wanted, fewest)
+    search = HeaderSearch(source, wanted, published=published)
     if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
         from ppcf_fed.inputs.parquet import open_parquet
 

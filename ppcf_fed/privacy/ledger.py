@@ -100,12 +100,10 @@ class Limit(Frozen):
 
     def published(self, charges: Iterable[Charge]) -> list[Charge]:
         """The draft's charge and a hospital's own, as they weigh on a patient at all their hospitals."""
-        entries = [charge.for_group(self.hospitals_per_patient) for charge in charges]
-        if self.draft and self.epsilon is not None:
+        if self.draft and self.epsilon is not None:  # which may have met them under an id from each hospital
             noise, delta = self.draft.noise_multiplier, self.draft.delta
-            draft = Charge(purpose=DRAFT, noise_multiplier=noise, threshold_delta=delta)
-            entries.insert(0, draft.for_group(1 if self.draft.per_patient else self.hospitals_per_patient))
-        return entries
+            charges = [Charge(purpose=DRAFT, noise_multiplier=noise, threshold_delta=delta), *charges]
+        return [charge.for_group(self.hospitals_per_patient) for charge in charges]
 
     def cost(self, noise_multiplier: float, sample_rate: float = 1.0, steps: int = 1) -> float:
         group = self.hospitals_per_patient  # as in `Charge.for_group`

@@ -3,10 +3,7 @@
 import json
 from typing import Any
 
-from ppcf_fed.scenario.loading import BUNDLED
 from ppcf_fed.scenario.model import Scenario
-
-JSON_SCHEMA = BUNDLED / "scenario.schema.json"
 
 _NUMERAL = r"^[-+.\d_eE]+$"  # YAML 1.1 takes 1e-5 for text
 

@@ -92,7 +92,7 @@ def small(tmp_path_factory):
 def test_a_damaged_scenario_gives_a_plan_or_our_error(small, data, value):
     tree = branch = copy.deepcopy(scenario_for(small, FULL, **SECTIONS))
     tree["data"] |= {"encoding": "utf-8", "patient_id": "site"}
-    tree["data"]["schema"]["draft"]["per_patient"] = True
+    tree["data"]["schema"]["draft"]["patient_id"] = "site"
     *parents, last = data.draw(st.sampled_from(list(places(tree))[1:]))
     for part in parents:
         branch = branch[part]

@@ -12,7 +12,7 @@ from ppcf_fed.drafting.checking import check
 from ppcf_fed.drafting.draft import init
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.scenario import BUNDLED
-from ppcf_fed.scenario.completion import JSON_SCHEMA, json_schema
+from ppcf_fed.scenario.completion import json_schema
 from ppcf_fed.scenario.papers import PAPERS
 
 SCENARIO = """\
@@ -75,7 +75,8 @@ def test_checking_does_not_import_torch():
 
 
 def test_the_json_schema_is_current():
-    assert JSON_SCHEMA.read_text() == json_schema(), "run: ppcf json-schema > scenarios/scenario.schema.json"
+    stored = (BUNDLED / "scenario.schema.json").read_text()
+    assert stored == json_schema(), "run: ppcf json-schema > scenarios/scenario.schema.json"
 
 
 def test_the_json_schema_takes_what_we_take(table):

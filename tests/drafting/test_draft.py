@@ -261,3 +261,53 @@ def test_no_advice_leads_to_unknown(tmp_path):
     smoking = drafted(tmp_path, frame)["schema"]["columns"]["smoking"]
     assert "Unknown" in smoking["categories"]
     assert smoking["transitions"] == {"former": ["no"], "no": ["former"]}
+
+
+@pytest.mark.parametrize("save", ["to_csv", "to_excel"])
+def test_a_patients_row_is_never_taken_for_the_header(tmp_path, save):
+    path = tmp_path / ("a.csv" if save == "to_csv" else "a.xlsx")
+    getattr(patients(1000), save)(path)
+    with pytest.raises(InputError, match=r"there is no column 'never'\. Name a column of its header"):
+        init(path, "never")
+    getattr(patients(1000), save)(path, header=False)
+    with pytest.raises(InputError, match="looks like a patient's row"):
+        init(path, patients(1000).ill[0])
+
+
+def test_a_cell_that_names_the_target_does_not_move_the_header(tmp_path):
+    patients(2000).assign(history=["pain, ill, cough", *[""] * 1999]).to_csv(tmp_path / "a.csv", sep=";")
+    assert "smoking" in yaml.safe_load(init(tmp_path / "a.csv", "ill"))["data"]["schema"]["columns"]
+
+
+def test_ids_are_found_behind_row_numbers_and_among_columns_that_are_not_chosen(tmp_path):
+    frame = export(2000).rename(columns={"Patient ID": "Fallnummer"})
+    assert drafted(tmp_path, frame, columns=["age"])["patient_id"] == "Fallnummer"
+    assert drafted(tmp_path, frame.reset_index())["patient_id"] == "Fallnummer"
+    padded = frame.assign(Fallnummer=[f"{n:06}" for n in range(2000)])
+    assert drafted(tmp_path, padded)["patient_id"] == "Fallnummer"
+    assert "patient_id" not in drafted(tmp_path, frame.rename(columns={"Fallnummer": "ICD10"}))
+
+
+@pytest.mark.parametrize("counted_by", ["", "id"])
+def test_a_draft_that_counted_visits_is_refused_for_patients(tmp_path, counted_by):
+    frame = patients(2000).assign(id=range(2000), who=[0] * 500 + list(range(1, 1501)))
+    frame.loc[1:499, "ill"] = None  # the draft counted these visits, though no run would
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    init(tmp_path / "a.csv", "ill", draft := tmp_path / "a.yaml", patient_id=counted_by, columns=["age"])
+    with pytest.raises(InputError, match="--patient-id who"):
+        load_cohort(load_scenario(draft, [("data.patient_id", "who")]))
+
+
+def test_another_hospital_may_head_its_ids_otherwise(tmp_path):
+    patients(2000).assign(mrn=range(2000)).to_csv(tmp_path / "a.csv")
+    init(tmp_path / "a.csv", "ill", draft := tmp_path / "a.yaml")
+    patients(2000).assign(who=np.arange(2000) // 2).to_csv(tmp_path / "a.csv")
+    cohort = load_cohort(load_scenario(draft, [("data.patient_id", "who")]))
+    assert len(cohort.pooled) + len(cohort.test) == 1000
+
+
+def test_a_patient_with_an_id_at_each_hospital_pays_for_the_draft_at_each(tmp_path):
+    patients(2000).assign(mrn=range(2000)).to_csv(tmp_path / "a.csv")
+    init(tmp_path / "a.csv", "ill", draft := tmp_path / "a.yaml", epsilon=0.5)
+    limit = load_scenario(draft, [("privacy.epsilon", 1), ("privacy.hospitals_per_patient", 2)]).limit
+    assert limit.published([])[0].noise_multiplier == limit.draft.noise_multiplier / 2
