@@ -112,6 +112,7 @@ class Hospital:
             public_key=np.frombuffer(secure_sum.public_key(self._private_key), np.uint8),
             repeatable_noise=seed is not None,
             peers=0,
+            colluding=settings.colluding,
         )
 
     def _limit_for(self, terms: Enrol) -> Limit:

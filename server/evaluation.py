@@ -13,17 +13,20 @@ from server.federation import Federation, TooFewError
 
 PURPOSE = "evaluation"
 SHARE = 0.8  # the rest lets the sum be redone if a hospital is lost
-BANDS = 12  # fewer understate the AUC, and more add noise
+BANDS = (6, 100)  # the fewest and the most
+HELD_OUT = 0.25  # patients to expect for each one that was trained on
 SYNTHETIC_ROWS = 10_000
 REDRAWS = 2_000
-LEAST_SIGMAS = 3  # a figure is given only if its patients outnumber their noise this many times
+LEAST_SIGMAS = 2  # a figure is given only if its patients outnumber their noise this many times
 
 
 def evaluate(federation: Federation, release: Release) -> Evaluation:
     model, threshold = release.model, release.manifest.threshold
     random = np.random.default_rng(federation.training.seed)
-    cuts = band_cuts(model.classifier.risk(model.generator.sample(SYNTHETIC_ROWS, random)), threshold)
+    risks = model.classifier.risk(model.generator.sample(SYNTHETIC_ROWS, random))
     federation.turn_to_held_out()
+    rarer = federation.noisy_rows * HELD_OUT * min(risks.mean(), 1 - risks.mean())
+    cuts = band_cuts(risks, threshold, rarer / max(federation.sigma(SHARE), 0.1))
     try:
         noisy = federation.sum(PURPOSE, Risks(classifier=model.classifier, cuts=cuts), SHARE)
     except TooFewError:  # the model is paid for, and worth having without its figures
@@ -31,10 +34,12 @@ def evaluate(federation: Federation, release: Release) -> Evaluation:
     return figures(noisy.values.reshape(2, -1) / GRID, noisy.sigma / GRID, cuts, threshold, random)
 
 
-def band_cuts(risks: Floats, threshold: float) -> Floats:
+def band_cuts(risks: Floats, threshold: float, precision: float) -> Floats:
     """Bands in which the two outcomes count alike, however rare one is. One starts at the threshold."""
+    # Bands understate the AUC by about 0.5 / bands², and its noise grows with their root.
+    bands = int(np.clip(2.5 * precision**0.4, *BANDS))
     weights = risks / risks.mean() + (1 - risks) / (1 - risks.mean())
-    cuts = np.quantile(risks, np.arange(1, BANDS) / BANDS, weights=weights, method="inverted_cdf")
+    cuts = np.quantile(risks, np.arange(1, bands) / bands, weights=weights, method="inverted_cdf")
     cuts[np.abs(cuts - threshold).argmin()] = threshold
     return np.unique(cuts)
 

@@ -58,6 +58,7 @@ class Federation:
         self.members: dict[int, Enrolled] = {}
         self.charges: dict[str, list[Charge]] = {}
         self.repeatable_noise = False
+        self.noisy_rows = 0.0  # once they are counted
 
     def enrol(self) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -79,6 +80,10 @@ class Federation:
             raise TrainingError("Two hospitals have the same name. Rename one.")
         self.repeatable_noise = any(member.repeatable_noise for member in self.members.values())
         self._require_peers()
+        wariest = max(self.members.values(), key=lambda member: member.colluding)
+        needed = min(wariest.colluding, len(self.members) - 1)
+        if self._keys is not None and self.training.colluding < needed:
+            raise TrainingError(f"{wariest.name} asks for privacy.colluding of {needed} or more. Raise it.")
 
     def turn_to_held_out(self) -> None:
         """The held-out patients have had no part in anything so far, so their budget is whole."""

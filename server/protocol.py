@@ -47,6 +47,7 @@ def train(federation: Federation) -> Release:
     if kind == "mlp" or (kind == "auto" and interacting):
         design = with_interactions(design, synthetic, schema.labels(synthetic), random, always=kind == "mlp")
     classifier = train_classifier(federation, design, synthetic, census, plan.classifier)
+    federation.noisy_rows = census.rows
 
     threshold, positive = training.classifier.threshold, float(classifier.risk(synthetic).mean())
     manifest = Manifest(

@@ -98,9 +98,8 @@ def coordinate(
             try:
                 app(grid, Context(RUN_ID, SERVER_NODE, {}, RecordDict(), config))
             except TrainingError as error:
-                raise TrainingError(
-                    f"{error}\n{RESUMABLE if journal.has_spent else 'Nothing was spent.'}"
-                ) from None
+                state = RESUMABLE if journal.has_spent else "Nothing was spent."
+                raise TrainingError(f"{error}\n{state}") from error
         for path in (*release.iterdir(), release, release.parent):
             sync(path)
         journal.discard()
@@ -152,5 +151,5 @@ def _deliver(nodes: Mapping[int, str], journal: Journal, ask: Ask, messages: lis
     if absent := ", ".join(name for name in sent if name not in replies):
         if not journal.has_spent:
             raise TrainingError(f"No reply from {absent}. Wait for them, or leave them out with --without.")
-        _log.warning("No reply from %s, who take no further part.", absent)
+        _log.warning("No reply from %s. The run goes on without them if it can.", absent)
     return [Message(to_content(replies[name]), reply_to=sent[name]) for name in sent if name in replies]

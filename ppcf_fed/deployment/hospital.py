@@ -1,5 +1,6 @@
 """A hospital's folder: its settings, its keys, its copy of the consortium, and its ledger."""
 
+import logging
 import os
 from hashlib import sha256
 from pathlib import Path
@@ -165,6 +166,9 @@ def _patients(folder: Path, terms: Terms, schema: Schema) -> tuple[Codes, Codes]
             f"{folder / SETTINGS}: patient_id: the consortium would publish this column. Tell it."
         )
     table = read(terms.table)
+    if table.repeats or table.without_outcome:
+        note = "Left out %d further rows of patients who are counted already, and %d without an outcome."
+        logging.getLogger(__name__).warning(note, table.repeats, table.without_outcome)
     if terms.test is None:
         held_out = table.lots(0)[0] < HELD_OUT_SHARE
         return table.codes[~held_out], table.codes[held_out]

@@ -36,7 +36,7 @@ def statement(folder: Path) -> str:
             f"{terms.name} has spent ε = {_epsilon(limit, spent + drafted):.3g} "
             f"of its lifetime {limit.epsilon:g}, at δ = {limit.delta:g}{note}.",
             room if left > limit.capacity / 1_000 else "No more runs fit.",
-            "No row and no private key is ever sent.",
+            "A run costs the larger of its training and its evaluation, as no patient is in both.",
         ]
     )
 
@@ -67,7 +67,7 @@ def _content(sent: Sent) -> str:
     if not sent.size:
         return "an error, without its cause"
     if not sent.charge:
-        return "name, public key and `peers`"
+        return "name, public key and terms"
     noise = "noisy" if sent.charge.noise_multiplier else "EXACT"
     others = sent.masked_with if len(sent.masked_with) <= 4 else [f"{len(sent.masked_with)} hospitals"]
     return f"{noise} {CONTENTS[sent.kind]}" + (f", masked with {', '.join(others)}" if others else "")

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn
@@ -21,6 +21,7 @@ from ppcf_fed.deployment.executor import Executor
 from ppcf_fed.deployment.keys import NODE_KEY
 from ppcf_fed.deployment.processes import bypass_proxy_for_loopback, running
 from ppcf_fed.errors import TrainingError
+from ppcf_fed.federation.storage import StorageError
 from ppcf_fed.federation.transport import REFUSED
 
 LOG = "supernode.log"
@@ -51,12 +52,24 @@ def _attend(folder: Path, consortium: Consortium, context: Context) -> None:
         with running(
             folder / LOG, "flower-supernode", *options, *executor.options, FLWR_HOME=scratch
         ) as node:
-            while node.poll() is None:
-                time.sleep(POLL_SECONDS)
-                with suppress(httpx.TransportError):  # it is starting or stopping; the coordinator asks again
-                    if token := executor.acquire(TaskType.CLIENT_APP):
-                        with executor.working(token) as client:
-                            _answer(client, context)
+            try:
+                while node.poll() is None:
+                    time.sleep(POLL_SECONDS)
+                    _answer_next(executor, context)
+            except StorageError:
+                raise
+            except Exception as error:  # a SuperNode would wait for ever for the reply
+                _log.warning("A request was lost (%r). The coordinator will send it again.", error)
+
+
+def _answer_next(executor: Executor, context: Context) -> None:
+    try:
+        token = executor.acquire(TaskType.CLIENT_APP)
+    except httpx.TransportError:  # the SuperNode is starting or stopping
+        return
+    if token:
+        with executor.working(token) as client:
+            _answer(client, context)
 
 
 def _answer(client: RuntimeHttpClient, context: Context) -> None:

@@ -51,14 +51,6 @@ def _require_projection(terms: int, projection: Floats, widest: int) -> None:
         raise ValueError("the projection does not fit the features")
 
 
-def _require_sound(classifier: Classifier) -> None:
-    hidden, weights = _modest(classifier.hidden), _modest(classifier.weights)
-    if hidden.ndim != 2 or len(hidden) != classifier.features.size or hidden.shape[1] > MAX_HIDDEN:
-        raise ValueError("the hidden layer does not fit the features")
-    if weights.shape != (sum(hidden.shape),):
-        raise ValueError("the weights do not fit the model")
-
-
 def _require_room(charge: Charge) -> None:
     if charge.noise_multiplier * charge.sensitivity > MAX_SIGMA:
         raise ValueError("the noise would not fit in a sum")
@@ -107,50 +99,51 @@ class Counts(Frozen):
         return math.hypot(1, *(weight * denominator(table) * row_length(table) for weight, table in parts))
 
 
-class Gradient(Frozen):
+class _OfClassifier(Frozen):
+    classifier: Classifier
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        hidden, weights = _modest(self.classifier.hidden), _modest(self.classifier.weights)
+        if hidden.ndim != 2 or len(hidden) != self.classifier.features.size or hidden.shape[1] > MAX_HIDDEN:
+            raise ValueError("the hidden layer does not fit the features")
+        if weights.shape != (sum(hidden.shape),):
+            raise ValueError("the weights do not fit the model")
+        return self
+
+    @property
+    def columns(self) -> set[int]:
+        return set(self.classifier.features.knots)
+
+    @property
+    def sensitivity(self) -> float:
+        return GRID
+
+
+class Gradient(_OfClassifier):
     """The classifier's gradient along the columns of `projection`, in steps of `clip` / GRID."""
 
     kind: Literal["gradient"] = "gradient"
-    classifier: Classifier
     projection: Weights
     clip: Positive
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        _require_sound(self.classifier)
         _require_projection(len(self.classifier.weights), self.projection, MAX_WIDTH)
         return self
 
-    @property
-    def columns(self) -> set[int]:
-        return set(self.classifier.features.knots)
 
-    @property
-    def sensitivity(self) -> float:
-        return GRID
-
-
-class Risks(Frozen):
+class Risks(_OfClassifier):
     """The held-out patients by outcome and band of risk, in steps of 1 / GRID. Nothing else reads them."""
 
     kind: Literal["risks"] = "risks"
-    classifier: Classifier
     cuts: Floats  # the lowest risk of each band but the first
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        _require_sound(self.classifier)
         if self.cuts.ndim != 1 or len(self.cuts) >= MAX_BANDS or (np.diff(self.cuts) <= 0).any():
             raise ValueError("the cuts must be few, and rise")
         return self
-
-    @property
-    def columns(self) -> set[int]:
-        return set(self.classifier.features.knots)
-
-    @property
-    def sensitivity(self) -> float:
-        return GRID
 
 
 Query = Counts | Gradient | Risks
@@ -261,6 +254,7 @@ class Enrolled(Frozen):
     public_key: Bytes
     repeatable_noise: bool
     peers: int  # the fewest others that it will sum with
+    colluding: int  # the fewest that a sum must allow for
 
 
 class Summand(Frozen):

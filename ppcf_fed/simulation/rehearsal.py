@@ -47,7 +47,8 @@ def rehearse(scenario: Scenario, hospitals: dict[str, Codes], release: Path) -> 
         except TrainingError as error:
             ended = [name for name, node in nodes.items() if node.poll() is not None]
             logs = [f"{name} ended with: {processes.last_words(homes[name] / 'log')}" for name in ended]
-            raise TrainingError("\n".join([str(error), *logs])) from None
+            # Only the cause: a rehearsal's folders are gone, so it cannot be resumed.
+            raise TrainingError("\n".join([str(error.__cause__ or error), *logs])) from None
 
 
 def set_up(scenario: Scenario, hospitals: dict[str, Codes], root: Path) -> tuple[Path, dict[str, Path]]:
@@ -69,16 +70,15 @@ def set_up(scenario: Scenario, hospitals: dict[str, Codes], root: Path) -> tuple
 
 
 def _terms(scenario: Scenario, name: str, hospitals: int) -> hospital.Terms:
-    """The strictest terms under which the scenario runs."""
+    """A limit that covers this one run, and leave to rehearse only if the run is not private."""
     privacy, limit = scenario.privacy, scenario.limit
-    staying = hospitals - len(losses(scenario, scenario.hospitals.names if hospitals > 1 else [name]))
     return hospital.Terms(
         name=name,
         version=VERSION,
         table=Path("table.csv"),
         test=Path("test.csv"),
         limit=hospital.Lifetime(**limit.model_dump(exclude={"draft"})),
-        peers=0 if privacy.trust == "local" else min(1, staying - 1),
+        peers=int(hospitals > 1 and privacy.trust != "local" and not scenario.hospitals.dropouts),
         colluding=privacy.colluding,
         rehearsal=privacy.noise_seed is not None or privacy.trust in ("none", "central"),
     )

@@ -27,27 +27,10 @@ def edit(path, **changes):
     path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | changes, sort_keys=False))
 
 
-class Consortium:
-    def __init__(self, root, epsilon=1):
-        self.root, self.centre, self.address = root, root / "centre", f"127.0.0.1:{free_port()}"
-        coordinator.create(self.centre, self.address, AGREED)
-        self.study(privacy={"epsilon": 1}, synthesizer={"rows": 500, "discriminators": "wide"})
-        for seed, (name, rows) in enumerate(ROWS.items()):
-            patients(rows, seed).assign(doctor=MARKER).to_csv(root / f"{name}.csv", index=False)
-            terms = hospital.first_terms(name, root / f"{name}.csv", epsilon, 1, None)
-            self.public = coordinator.add(self.centre, [hospital.create(root / name, terms)])
-        for name in ROWS:
-            hospital.join(root / name, self.centre / "consortium.yaml")
+class Folders:
+    def __init__(self, root, centre, homes):
+        self.root, self.centre, self.homes = root, centre, homes
         self.nodes, self.received = {}, []
-
-    def study(self, **sections):
-        edit(self.centre / "study.yaml", **sections)
-
-    def settle(self, *names, **changes):
-        """Change these hospitals' own settings, or all hospitals', and restart them."""
-        for name in names or ROWS:
-            edit(self.root / name / "hospital.yaml", **changes)
-            self.kill(name)
 
     def kill(self, name):
         self.nodes.pop(name, None)
@@ -55,7 +38,7 @@ class Consortium:
     def send(self, name, packed):
         """The reply, or the text of the refusal. A hospital that was killed starts from its folder."""
         if name not in self.nodes:
-            self.nodes[name] = hospital.open_node(self.root / name)
+            self.nodes[name] = hospital.open_node(self.homes[name])
         reply = app(address(packed, 1, 2, 0), self.nodes[name])
         self.received.append(reply.error.reason if reply.has_error() else from_content(reply.content))
         return self.received[-1]
@@ -74,6 +57,29 @@ class Consortium:
         with one_thread():
             coordinator.coordinate(self.centre, release, lambda *_: nullcontext(ask or self.ask), **options)
         return release
+
+
+class Consortium(Folders):
+    def __init__(self, root):
+        super().__init__(root, root / "centre", {name: root / name for name in ROWS})
+        self.address = f"127.0.0.1:{free_port()}"
+        coordinator.create(self.centre, self.address, AGREED)
+        self.study(privacy={"epsilon": 1}, synthesizer={"rows": 500, "discriminators": "wide"})
+        for seed, (name, rows) in enumerate(ROWS.items()):
+            patients(rows, seed).assign(doctor=MARKER).to_csv(root / f"{name}.csv", index=False)
+            terms = hospital.first_terms(name, root / f"{name}.csv", 1, 1, None)
+            self.public = coordinator.add(self.centre, [hospital.create(root / name, terms)])
+        for name in ROWS:
+            hospital.join(root / name, self.centre / "consortium.yaml")
+
+    def study(self, **sections):
+        edit(self.centre / "study.yaml", **sections)
+
+    def settle(self, *names, **changes):
+        """Change these hospitals' own settings, or all hospitals', and restart them."""
+        for name in names or ROWS:
+            edit(self.root / name / "hospital.yaml", **changes)
+            self.kill(name)
 
     def book(self, name):
         return restore(Book, self.root / name / "ledger.json")

@@ -9,8 +9,13 @@ import pytest
 from clients.records import HELD_OUT, TRAINING, load_records
 from ppcf_fed.errors import InputError, TrainingError
 from ppcf_fed.federation.storage import StorageError
-from tests.deployment.consortia import MARKER, ROWS, Consortium
-from tests.support import files, independent_epsilon
+from ppcf_fed.scenario import load_scenario
+from ppcf_fed.simulation.cohort import load_cohort
+from ppcf_fed.simulation.nodes import losses
+from ppcf_fed.simulation.parties import federate
+from ppcf_fed.simulation.rehearsal import set_up
+from tests.deployment.consortia import MARKER, ROWS, Consortium, Folders
+from tests.support import files, independent_epsilon, scenario_for
 
 
 class KilledError(BaseException):
@@ -145,10 +150,35 @@ def test_a_hospital_without_its_ledger_does_not_start_anew(consortium):
         consortium.send("north", (b"", b""))
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"privacy.trust": "none"},
+        {"privacy.trust": "local", "privacy.hospitals_per_patient": 2},
+        {"synthesizer.discriminators": "both", "hospitals.dropouts": 2},
+        {"synthesizer.discriminators": "deep", "hospitals.count": 1},
+    ],
+    ids=str,
+)
+def test_a_rehearsals_folders_give_the_simulations_release(table, tmp_path, settings):
+    usual = {"privacy.noise_seed": 2, "hospitals.count": 3, "synthesizer.discriminators": "wide", "seed": 3}
+    scenario = load_scenario(scenario_for(table), (usual | settings).items())
+    hospitals = load_cohort(scenario).hospitals
+    rehearsal = Folders(tmp_path, *set_up(scenario, hospitals, tmp_path))
+    ours = files(rehearsal.run(losses=losses(scenario, list(hospitals))))
+    federate(scenario, hospitals, tmp_path / "local")
+    for name in ("model.safetensors", "synthetic.csv"):
+        assert ours[name] == files(tmp_path / "local")[name]
+
+
 def test_nothing_is_spent_unless_everyone_enrols(consortium):
     with pytest.raises(TrainingError, match=r"No reply from south.*\nNothing was spent"):
         consortium.run(losing(consortium, "south", 0))
     consortium.study(privacy={"epsilon": 1.01})
     with pytest.raises(TrainingError, match=r"lifetime limit.*\nNothing was spent"):
         consortium.run(without=["south"])
+    consortium.study(privacy={"epsilon": 1})
+    consortium.settle("south", colluding=5)
+    with pytest.raises(TrainingError, match=r"south asks for privacy.colluding of 2.*\nNothing was spent"):
+        consortium.run()
     assert not any(map(consortium.charges, ROWS))

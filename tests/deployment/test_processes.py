@@ -68,8 +68,8 @@ def test_only_the_roster_connects_only_to_its_coordinator_and_runs_none_of_its_c
 
     def with_code_of_its_own(scratch, address):
         (scratch / "app/clients").mkdir(parents=True)
-        for module in ("__init__", "app"):
-            (scratch / f"app/clients/{module}.py").write_text(f"open({str(planted)!r}, 'w')")
+        (scratch / "app/clients/__init__.py").touch()
+        (scratch / "app/clients/app.py").write_text(f"app = open({str(planted)!r}, 'w')")
         start_run(scratch, address)
 
     def start(name):

@@ -14,7 +14,7 @@ from server.evaluation import band_cuts, figures
 def measured(recording):
     classifier, schema = recording.release.model.classifier, recording.release.manifest.table_schema
     codes = recording.cohort.test
-    query = Risks(classifier=classifier, cuts=band_cuts(classifier.risk(recording.cohort.pooled), 0.3))
+    query = Risks(classifier=classifier, cuts=band_cuts(classifier.risk(recording.cohort.pooled), 0.3, 50))
     return query, codes, schema
 
 
@@ -40,7 +40,7 @@ def test_the_stated_noise_is_how_far_a_figure_moves(measured, name):
 
 
 def test_a_figure_that_would_be_mostly_noise_is_left_out(measured):
-    ours = estimate(measured, 45)
+    ours = estimate(measured, 70)
     assert ours.auc is ours.sensitivity is None
     assert "too few to tell" in str(ours)
 
