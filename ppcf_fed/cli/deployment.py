@@ -114,9 +114,6 @@ def run(
 def _become_a_party() -> None:
     # Threads change the last bits of sums, and a resumed run must repeat its requests exactly.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
-    for package in ("ppcf_fed", "clients"):
-        logger = logging.getLogger(package)
-        logger.handlers, logger.propagate = [handler], False
-        logger.setLevel(logging.INFO)
+    logging.basicConfig(format="%(asctime)s  %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("ppcf_fed.deployment").setLevel(logging.INFO)
+    logging.getLogger("flwr").propagate = False  # it has a handler of its own

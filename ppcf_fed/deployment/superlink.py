@@ -30,6 +30,7 @@ from ppcf_fed.federation.transport import REFUSED, Packed, address, from_content
 
 LOG = "superlink.log"
 POLL_SECONDS = 0.2
+NOTICE_SECONDS = 60
 REPEAT_SECONDS = (10, 60)  # before a request is first sent again, and at most
 
 # `flwr run` needs a bundle. This one holds no code, and no party opens it.
@@ -69,6 +70,7 @@ class _Link:
         """
         waiting, asked = dict(requests), dict[str, str]()
         start = time.monotonic()
+        notice = start + NOTICE_SECONDS
         due, pauses = dict.fromkeys(waiting, start), dict.fromkeys(waiting, REPEAT_SECONDS[0])
         while waiting := {n: r for n, r in waiting.items() if self.awaited(n, time.monotonic() - start)}:
             self.check()
@@ -78,6 +80,9 @@ class _Link:
                     message = address(request, self.grid.run.run_id, self.nodes[name], round_)
                     asked |= dict.fromkeys(self.grid.push_messages([message]), name)
                     due[name], pauses[name] = now + pauses[name], min(2 * pauses[name], REPEAT_SECONDS[1])
+            if now > notice:
+                _log.info("Still waiting for %s.", ", ".join(waiting))
+                notice += NOTICE_SECONDS
             time.sleep(POLL_SECONDS)
             for reply in self.grid.pull_messages(list(asked)):
                 name = asked.pop(reply.metadata.reply_to_message_id)
