@@ -67,6 +67,8 @@ class DeployedHospital(Hospital):
 
     def _admit(self, task: Sum | TrainCritic) -> None:
         super()._admit(task)
+        if self.memory.noise_seed is not None and not self._settings.rehearsal:
+            raise RefusalError("this run has a `noise_seed`, and the hospital is no longer set to rehearse")
         # After an edit, a patient who was trained on could be among the held-out ones.
         if self._book.runs[-1].table_digest != self._site.table_digest:
             raise RefusalError("this hospital's table was replaced during the run")

@@ -33,7 +33,7 @@ POLL_SECONDS = 0.2
 NOTICE_SECONDS = 60
 REPEAT_SECONDS = (10, 60)  # before a request is first sent again, and at most
 
-# `flwr run` needs a bundle. This one holds no code, and no party opens it.
+# `flwr run` needs a bundle. This one holds no code, and no party would run any.
 BUNDLE = f"""\
 [project]
 name = "ppcf-fed"

@@ -59,6 +59,13 @@ def test_only_a_hospitals_own_setting_allows_a_run_that_is_not_private(consortiu
     assert answered(consortium.request("north", 0, asked))
 
 
+def test_a_seeded_run_ends_when_the_hospital_stops_rehearsing(consortium):
+    consortium.settle("north", rehearsal=True)
+    assert answered(consortium.request("north", 0, terms(noise_seed="7/0")))
+    consortium.settle("north", rehearsal=False)
+    assert "no longer" in consortium.request("north", 1, count(consortium.keys()))
+
+
 def test_another_version_is_refused(consortium):
     assert "approved version" in consortium.request("north", 0, terms(version="9.9"))
 
