@@ -154,7 +154,7 @@ def fidelities(schema: Schema, rows: Codes, release: Release | None, seed: int) 
 
 def main(folder: Path, repeats: int = 10, first_seed: int = 100) -> None:
     data = load_dataset(folder)
-    schema = Schema(**dict(data.schema) | {"wanted": data.schema.positive})
+    schema = data.schema.model_copy(update={"wanted": data.schema.positive})
     rows = np.r_[data.train, data.test]
     setups = {
         "The authors' set-up": (*as_numbers(schema, rows), None),

@@ -8,7 +8,7 @@ from flwr.app import RecordDict
 from clients.book import Book, Run, Sent, cost
 from clients.hospital import Hospital, Memory
 from clients.settings import Settings
-from ppcf_fed.federation.messages import Counts, Enrol, Enrolled, Sum, Task, TrainCritic
+from ppcf_fed.federation.messages import Average, Counts, Enrol, Enrolled, Sum, Task, TrainCritic
 from ppcf_fed.federation.storage import restore, save
 from ppcf_fed.federation.transport import Packed, digest_of
 from ppcf_fed.privacy import secure_sum
@@ -72,7 +72,7 @@ class DeployedHospital(Hospital):
         # After an edit, a patient who was trained on could be among the held-out ones.
         if self._book.runs[-1].table_digest != self._site.table_digest:
             raise RefusalError("this hospital's table was replaced during the run")
-        if not isinstance(task, Sum):
+        if not isinstance(task, Sum) and task.average is None:
             return
         members = _members(task)
         own = secure_sum.public_key(self._private_key).hex()
@@ -98,11 +98,12 @@ class DeployedHospital(Hospital):
 
 
 def _members(task: Task) -> list[str]:
-    keys = task.members if isinstance(task, Sum) else None
+    group = task.average if isinstance(task, TrainCritic) else task
+    keys = group.members if isinstance(group, Sum | Average) else None
     return [] if keys is None else [key.tobytes().hex() for key in keys]
 
 
-def _is_row_count(task: Sum) -> bool:
+def _is_row_count(task: Sum | TrainCritic) -> bool:
     """The hospital's own size, with all of the noise, by which its deep discriminator is weighted."""
-    query = task.query
-    return task.members is None and isinstance(query, Counts) and all(axis.size == 1 for axis in query.axes)
+    query = task.query if isinstance(task, Sum) and task.members is None else None
+    return isinstance(query, Counts) and all(axis.size == 1 for axis in query.axes)

@@ -9,6 +9,8 @@ from clients.records import HELD_OUT, TRAINING, load_records, store_key
 from clients.settings import Settings
 from clients.statistics import statistic
 from ppcf_fed.federation.messages import (
+    AVERAGE_STEPS,
+    MAX_MAGNITUDE,
     VERSION,
     CriticWeights,
     Enrol,
@@ -69,7 +71,11 @@ class Hospital:
         self._charge(task)
         secret = self._secret(request.round)
         try:
-            return self._add(task, digest, secret) if isinstance(task, Sum) else self._train(task, secret)
+            return (
+                self._add(task, digest, secret)
+                if isinstance(task, Sum)
+                else self._train(task, digest, secret)
+            )
         except Exception:
             # The server sees the failure, so the charge stands.
             self._remember(round=request.round, digest="")
@@ -144,10 +150,21 @@ class Hospital:
             vector = secure_sum.mask(vector, self._private_key, task.members, task.colluding, digest)
         return Summand(vector=vector)
 
-    def _train(self, task: TrainCritic, secret: np.random.Generator) -> CriticWeights:
+    def _train(
+        self, task: TrainCritic, digest: bytes, secret: np.random.Generator
+    ) -> CriticWeights | Summand:
         from clients.deep import train_critic  # torch and Opacus take seconds to import
 
-        return CriticWeights(weights=train_critic(task, load_records(self._state), secret))
+        task = task.of_member(secure_sum.public_key(self._private_key))
+        weights = train_critic(task, load_records(self._state), secret)
+        if (group := task.average) is None:
+            return CriticWeights(weights=weights)
+        part = np.rint(weights.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE) * task.share * AVERAGE_STEPS).astype(
+            np.int64
+        )
+        return Summand(
+            vector=secure_sum.mask(part, self._private_key, group.members, group.colluding, digest)
+        )
 
     def _secret(self, round_: int) -> np.random.Generator:
         seed = self.memory.noise_seed

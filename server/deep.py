@@ -83,11 +83,16 @@ def train_deep(
                 weights=weights,
                 seed=int(random.integers(2**32)),
             )
-        critics = federation.ask_each(tasks, CriticWeights, share)
         inputs = features.of(fakes) @ projection
-        # Hospitals differ, and all patients are a mixture of theirs: so odds add, and logits do not.
-        odds = sum(sizes[node] * _odds(critic.weights, inputs) for node, critic in critics.items())
-        counts = _reweighted(generator, components, fakes, np.asarray(odds))
+        if plan.wide and federation.masks:
+            # Beside wide ones the networks move little, so their mean will do, and hides whose is whose.
+            mean = federation.average(next(iter(tasks.values())), sizes, share)
+            odds = _odds(weights if mean is None else mean, inputs)
+        else:
+            critics = federation.ask_each(tasks, CriticWeights, share)
+            # Hospitals differ, and all patients are a mixture of theirs: so odds add, and logits do not.
+            odds = np.sum([sizes[node] * _odds(c.weights, inputs) for node, c in critics.items()], axis=0)
+        counts = _reweighted(generator, components, fakes, odds)
         trainer.fit(plan.late_steps, Target(counts, rows * schedule.firmness), schedule.pace)
 
 

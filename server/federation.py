@@ -10,7 +10,18 @@ import numpy as np
 from flwr.serverapp import Grid
 
 from ppcf_fed.errors import TrainingError
-from ppcf_fed.federation.messages import Enrol, Enrolled, Query, Request, Sum, Summand, Task
+from ppcf_fed.federation.messages import (
+    AVERAGE_STEPS,
+    Average,
+    Enrol,
+    Enrolled,
+    Query,
+    Request,
+    Sum,
+    Summand,
+    Task,
+    TrainCritic,
+)
 from ppcf_fed.federation.transport import REFUSED, address, from_content
 from ppcf_fed.frozen import Bytes, Floats, Frozen, Record, pack, unpack
 from ppcf_fed.privacy import secure_sum
@@ -128,6 +139,22 @@ class Federation:
         replies = self._exchange(tasks, reply)
         self._complete(share)
         return replies
+
+    def average(self, task: TrainCritic, sizes: Mapping[int, float], share: float) -> Floats | None:
+        """The mean of the hospitals' networks, by size. None if a lost hospital leaves the masks on."""
+        keys = self._keys
+        assert keys is not None
+        weights = np.array([sizes[node] for node in self.members])
+        group = Average(members=keys, colluding=min(self.training.colluding, len(keys) - 1), sizes=weights)
+        replies = self.ask_each(
+            dict.fromkeys(self.members, task.model_copy(update={"average": group})), Summand, share
+        )
+        total = secure_sum.total(reply.vector for reply in replies.values())
+        return total / AVERAGE_STEPS if len(replies) == len(keys) else None
+
+    @property
+    def masks(self) -> bool:
+        return self._keys is not None
 
     @property
     def _keys(self) -> Bytes | None:

@@ -5,6 +5,7 @@ together are one mechanism with the same guarantee, and their guesses are pooled
 """
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from scipy.stats import binom
 from clients.deep import ClippedCritic, critic_inputs, train_critic
 from clients.statistics import statistic
 from ppcf_fed.attacks.population import Population
-from ppcf_fed.attacks.view import Message
+from ppcf_fed.attacks.view import Message, network_in
 from ppcf_fed.federation.messages import Sum, TrainCritic
 from ppcf_fed.frozen import Floats
 from ppcf_fed.privacy.noise import GRID
@@ -49,14 +50,13 @@ class Evidence:
     ) -> "Evidence":
         gram, moments, squares, values = np.zeros((len(canaries),) * 2), np.zeros(len(canaries)), 0.0, 0
         for message in messages:
-            rows, task = np.concatenate([hospitals[sender] for sender in message.senders]), message.task
-            if isinstance(task, Sum):
-                expected: Floats = statistic(task.query, rows, schema).astype(float)
+            if isinstance(task := message.task, Sum):
+                rest = (message.value - statistic(task.query, message.rows(hospitals), schema)).astype(float)
                 parts = np.array([statistic(task.query, row[None], schema) for row in canaries], float)
                 sigma = max(message.sigma, 1e-3 * task.query.sensitivity)
             else:
-                expected, parts, sigma = _training(task, rows, canaries)
-            parts, rest = parts / sigma, (message.value - expected - parts.sum(axis=0) / 2) / sigma
+                rest, parts, sigma = _training(message, hospitals, canaries)
+            parts, rest = parts / sigma, (rest - parts.sum(axis=0) / 2) / sigma
             gram, moments = gram + parts @ parts.T, moments + parts @ rest
             squares, values = squares + rest @ rest, values + len(rest)
         return cls(gram, moments, squares, values)
@@ -94,14 +94,20 @@ def step_weights(task: TrainCritic) -> Floats:
     return np.asarray(pace * np.cumsum(task.momentum ** np.arange(task.steps)))
 
 
-def _training(task: TrainCritic, rows: Codes, canaries: Codes) -> tuple[Floats, Floats, float]:
-    """The weights without noise or canaries, each canary's pull on them, and the noise in them."""
-    quiet = train_critic(task.model_copy(update={"noise_multiplier": 0}), rows, np.random.default_rng(0))
-    critic, steps = ClippedCritic(task), step_weights(task)
+def without_noise(task: TrainCritic, rows: Codes) -> Floats:
+    return train_critic(task.model_copy(update={"noise_multiplier": 0}), rows, np.random.default_rng(0))
+
+
+def _training(message: Message, hospitals: list[Codes], canaries: Codes) -> tuple[Floats, Floats, float]:
+    """What noise and canaries have added to the weights, each canary's pull on them, and the noise's size."""
+    tasks = cast(dict[int, TrainCritic], message.tasks)
+    quiet = sum(task.share * without_noise(task, hospitals[sender]) for sender, task in tasks.items())
+    task = tasks[0]
+    critic, steps = ClippedCritic(task), task.share * step_weights(task)
     pulls = [critic.clipped_sum(task.weights, row[None], real=True) for row in critic_inputs(task, canaries)]
     # A first-order reading is never exact, so it is not trusted beyond one row's worth.
-    sigma = max(task.noise_multiplier, 1) * task.sensitivity * float(np.linalg.norm(steps))
-    return quiet, -task.sample_rate * steps.sum() * np.array(pulls), sigma
+    sigma = max(message.sigma, task.sensitivity) * float(np.linalg.norm(steps))
+    return network_in(task, message.value) - quiet, -task.sample_rate * steps.sum() * np.array(pulls), sigma
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from scipy.stats import chi2
 
 from clients.deep import train_critic
 from clients.statistics import statistic
-from ppcf_fed.attacks.canaries import step_weights
+from ppcf_fed.attacks.canaries import step_weights, without_noise
 from ppcf_fed.attacks.view import Message
 from ppcf_fed.federation.messages import MAX_MAGNITUDE, Sum, TrainCritic
 from ppcf_fed.frozen import Floats
@@ -40,13 +40,14 @@ def extreme_rows(schema: Schema, random: np.random.Generator) -> Codes:
 def noise_in(messages: list[Message], schema: Schema, hospitals: list[Codes]) -> Noises:
     found = []
     for message in filter(lambda message: message.sigma, messages):
-        rows, task = np.concatenate([hospitals[sender] for sender in message.senders]), message.task
+        rows, task = message.rows(hospitals), message.task
         if isinstance(task, Sum):
             added = message.value - statistic(task.query, rows, schema)
         else:  # training bends the noise, so a few steps are replayed, too small for that
             task = _replayed(task, steps=3)
             noisy = train_critic(task, rows[:OTHER_ROWS], noise.secure_generator())
-            added = (noisy - _exact(task, rows[:OTHER_ROWS])) / np.linalg.norm(step_weights(task))
+            added = (noisy - without_noise(task, rows[:OTHER_ROWS])) / np.linalg.norm(step_weights(task))
+            added *= len(message.tasks) ** 0.5  # of one sender
         found.append((task.purpose, added / message.sigma))
     return found
 
@@ -93,7 +94,7 @@ def clipping(messages: list[Message], schema: Schema, rows: Codes, random: np.ra
             values = np.array([statistic(task.query, table, schema) for table in tables], float)
         else:
             task = _replayed(task, steps=1)
-            values = np.array([_exact(task, table) for table in tables]) / step_weights(task)
+            values = np.array([without_noise(task, table) for table in tables]) / step_weights(task)
         moves.append(
             (np.linalg.norm(values[1:] - values[0], axis=1).max() / task.charge.sensitivity, task.purpose)
         )
@@ -104,7 +105,3 @@ def clipping(messages: list[Message], schema: Schema, rows: Codes, random: np.ra
 def _replayed(task: TrainCritic, steps: int) -> TrainCritic:
     changes = {"steps": steps, "sample_rate": 1.0, "noisy_rows": 1.0, "learning_rate": 1e-9}
     return task.model_copy(update=changes | {"wasserstein_limit": task.wasserstein_limit and MAX_MAGNITUDE})
-
-
-def _exact(task: TrainCritic, rows: Codes) -> Floats:
-    return train_critic(task.model_copy(update={"noise_multiplier": 0}), rows, np.random.default_rng(0))

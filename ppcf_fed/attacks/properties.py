@@ -3,6 +3,8 @@
 Differential privacy does not promise to hide this. The secure sum should hide whose patients they are.
 """
 
+from typing import cast
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -11,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from clients.statistics import statistic
-from ppcf_fed.attacks.view import View
-from ppcf_fed.federation.messages import Sum
+from ppcf_fed.attacks.view import View, network_in
+from ppcf_fed.federation.messages import Sum, TrainCritic
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.critic import build_critic
 from ppcf_fed.schema import Codes, Schema
@@ -36,7 +38,9 @@ def hospital_hints(view: View, schema: Schema, kinds: tuple[Codes, Codes], hospi
         else:
             inputs = [torch.from_numpy(task.features.of(rows) @ task.projection) for rows in kinds]
             for hospital, reply in exchange.replies.items():
-                critic = build_critic(task.projection.shape[1], task.hidden, reply)
+                own = cast(TrainCritic, exchange.tasks[hospital])
+                weights = network_in(own, reply) / own.share
+                critic = build_critic(task.projection.shape[1], task.hidden, weights)
                 networks[hospital] += (critic(inputs[0]).mean() - critic(inputs[1]).mean()).item()
     counts = np.linalg.solve(information, evidence[:, :, None])[:, :, 0]
     hints = np.c_[(counts[:, 0] - counts[:, 1]) / (np.abs(counts).sum(axis=1) + 1e-12), networks]

@@ -31,6 +31,8 @@ MAX_WIDTH = 1_024  # of a gradient
 MAX_CRITIC_INPUTS = 128  # a hospital holds this many small integers for each row
 MAX_HIDDEN = 256
 MAX_BANDS = 1_000
+MAX_ROWS = 1e9
+AVERAGE_STEPS = 2.0**32  # to a unit of weight, in a masked average of networks
 MAX_MAGNITUDE = 1e6  # so that no row can overflow a float
 
 
@@ -192,6 +194,22 @@ class Sum(Frozen):
         )
 
 
+class Average(Frozen):
+    """The hospitals whose networks are averaged under masks, since one by itself describes its hospital."""
+
+    members: Bytes  # their public keys, one a row
+    colluding: Annotated[int, Field(ge=0)]
+    sizes: Floats  # each one's `noisy_rows`, and its weight in the average
+
+    @model_validator(mode="after")
+    def _sizes_each_member(self) -> Self:
+        if self.sizes.ndim != 1 or self.members.shape != (len(self.sizes), KEY_BYTES):
+            raise ValueError("each member needs a public key and a size")
+        if not ((self.sizes >= 1) & (self.sizes <= MAX_ROWS)).all():
+            raise ValueError("a size is out of range")
+        return self
+
+
 class TrainCritic(Frozen):
     """DP-SGD on the deep discriminator, against the generator's rows, with all of the noise."""
 
@@ -203,7 +221,7 @@ class TrainCritic(Frozen):
     clip: Positive
     learning_rate: Positive
     momentum: Annotated[float, Field(ge=0, le=0.99)]
-    noisy_rows: Annotated[float, Field(ge=1, le=1e9)]  # stands in for the exact count, which is private
+    noisy_rows: Annotated[float, Field(ge=1, le=MAX_ROWS)]  # stands in for the private, exact count
     generator: Generator
     features: Features
     projection: Weights
@@ -211,6 +229,7 @@ class TrainCritic(Frozen):
     wasserstein_limit: Positive | None = None  # with one, a Wasserstein critic whose weights are cut to it
     weights: Weights
     seed: Annotated[int, Field(ge=0)]  # for the generator's rows alone
+    average: Average | None = None  # with one, the reply is a masked part of it
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -219,6 +238,19 @@ class TrainCritic(Frozen):
             raise ValueError("the weights do not fit the network")
         _require_room(self.charge)
         return self
+
+    def of_member(self, key: bytes) -> Self:
+        """Masks cancel only where all got the same request, so each member finds its own size in it."""
+        if self.average is None:
+            return self
+        position = [member.tobytes() for member in self.average.members].index(key)
+        own = {"noisy_rows": float(self.average.sizes[position]), "seed": self.seed + position}
+        return self.model_copy(update=own)
+
+    @property
+    def share(self) -> float:
+        """A member's weight in the average."""
+        return 1.0 if self.average is None else self.noisy_rows / float(self.average.sizes.sum())
 
     @property
     def sensitivity(self) -> float:

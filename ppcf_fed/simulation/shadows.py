@@ -1,17 +1,28 @@
 """Runs that are trained for an attack, as the scenario's own was, and then thrown away."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 from flwr.app import Context, Message
 
 from ppcf_fed import progress
 from ppcf_fed.attacks.view import Exchange, View
 from ppcf_fed.federation.grid import Deliver
-from ppcf_fed.federation.messages import CriticWeights, Enrol, Request, Sum, Summand
-from ppcf_fed.federation.transport import from_content
+from ppcf_fed.federation.messages import (
+    CriticWeights,
+    Enrol,
+    Enrolled,
+    Request,
+    Sum,
+    Summand,
+    Task,
+    TrainCritic,
+)
+from ppcf_fed.federation.transport import Packed, from_content
 from ppcf_fed.frozen import unpack
 from ppcf_fed.privacy import secure_sum
 from ppcf_fed.release.model import Release, open_release
@@ -19,7 +30,7 @@ from ppcf_fed.scenario import Scenario
 from ppcf_fed.schema import Codes
 from ppcf_fed.simulation.parties import Host, federate, in_process
 
-WATCHED = 8  # hospitals whose own messages are kept
+WATCHED = 8  # hospitals whose own replies are kept
 
 
 def shadow_run(scenario: Scenario, hospitals: dict[str, Codes], host: Host = in_process) -> Release:
@@ -30,39 +41,54 @@ def shadow_run(scenario: Scenario, hospitals: dict[str, Codes], host: Host = in_
         return open_release(Path(scratch))
 
 
-def watched_run(scenario: Scenario, hospitals: dict[str, Codes]) -> tuple[Release, View]:
-    """With the server's view, in which even a lost hospital's last reply arrives."""
-    view: View = []
+def overheard(listen: Callable[[list[Context], list[Message], list[Message]], None]) -> Host:
+    """Hospitals in this process. After each round, `listen` gets them, the requests and the replies."""
 
     @contextmanager
     def host(contexts: list[Context]) -> Iterator[Deliver]:
-        positions = {context.node_id: position for position, context in enumerate(contexts)}
         with in_process(contexts) as deliver:
 
-            def overheard(messages: list[Message]) -> list[Message]:
+            def relay(messages: list[Message]) -> list[Message]:
                 replies = deliver(messages)
-                view.extend(_exchange(positions, messages, replies))
+                listen(contexts, messages, replies)
                 return replies
 
-            yield overheard
+            yield relay
 
-    return shadow_run(scenario, hospitals, host), view
+    return host
 
 
-def _exchange(
-    positions: dict[int, int], messages: list[Message], replies: list[Message]
-) -> Iterator[Exchange]:
-    sent = {positions[message.metadata.dst_node_id]: message.content for message in messages}
-    received = {
-        positions[reply.metadata.src_node_id]: reply.content for reply in replies if reply.has_content()
-    }
-    asked = {p: unpack(Request, *from_content(sent[p])).task for p in sorted(received) if p < WATCHED}
-    if not (tasks := {position: task for position, task in asked.items() if not isinstance(task, Enrol)}):
-        return
-    if isinstance(task := next(iter(tasks.values())), Sum):
-        vectors = {p: unpack(Summand, *from_content(content)).vector for p, content in received.items()}
-        total = None if task.members is None else secure_sum.total(vectors.values())
-        yield Exchange(sorted(received), tasks, {p: vectors[p] for p in tasks}, total)
-    else:
-        weights = {p: unpack(CriticWeights, *from_content(received[p])).weights for p in tasks}
-        yield Exchange(sorted(received), tasks, weights, None)
+def tasks_in(messages: list[Message]) -> list[Task]:
+    read = cache(lambda packed: unpack(Request, *packed).task)  # most hospitals get the same
+    return [read(from_content(message.content)) for message in messages]
+
+
+def watched_run(scenario: Scenario, hospitals: dict[str, Codes]) -> tuple[Release, View]:
+    """With the server's view, in which even a lost hospital's last reply arrives."""
+    view: View = []
+    keys: dict[int, bytes] = {}
+
+    def listen(contexts: list[Context], messages: list[Message], replies: list[Message]) -> None:
+        if not all(reply.has_content() for reply in replies):
+            return  # a refusal, at which the server stops and says why
+        positions = {context.node_id: position for position, context in enumerate(contexts)}
+        senders = [positions[message.metadata.dst_node_id] for message in messages]
+        asked = dict(zip(senders, tasks_in(messages), strict=True))
+        told = dict(zip(senders, (from_content(reply.content) for reply in replies), strict=True))
+        if isinstance(asked[senders[0]], Enrol):
+            keys.update({p: unpack(Enrolled, *packed).public_key.tobytes() for p, packed in told.items()})
+        else:
+            own = {p: t.of_member(keys[p]) if isinstance(t, TrainCritic) else t for p, t in asked.items()}
+            view.append(_exchange(cast(dict[int, Sum | TrainCritic], own), told))
+
+    return shadow_run(scenario, hospitals, overheard(listen)), view
+
+
+def _exchange(tasks: dict[int, Sum | TrainCritic], told: dict[int, Packed]) -> Exchange:
+    task, watched = next(iter(tasks.values())), [position for position in told if position < WATCHED]
+    masked = (task.members if isinstance(task, Sum) else task.average) is not None
+    if isinstance(task, TrainCritic) and not masked:
+        return Exchange(tasks, {p: unpack(CriticWeights, *told[p]).weights for p in watched}, None)
+    vectors = {position: unpack(Summand, *packed).vector for position, packed in told.items()}
+    total = secure_sum.total(vectors.values()) if masked else None
+    return Exchange(tasks, {position: vectors[position] for position in watched}, total)

@@ -78,7 +78,7 @@ def test_less_noise_than_the_run_announced_is_refused(enrolled):
 
 
 def test_more_steps_are_refused(enrolled, recording):
-    task = first(recording, lambda task: isinstance(task, TrainCritic))
+    task = first(recording, lambda task: isinstance(task, TrainCritic)).model_copy(update={"average": None})
     assert "limit" in enrolled.request("north", 1, task.model_copy(update={"steps": 100_000}))
     assert answered(enrolled.request("north", 1, task))
 

@@ -1,8 +1,7 @@
 """Paired runs from the CSV on: the table may reach the release only through the hospitals' noisy replies."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,16 +11,14 @@ from flwr.app import Context, Message
 from clients.records import store_records
 from ppcf_fed.attacks.checks import Check, extreme_rows
 from ppcf_fed.errors import TrainingError
-from ppcf_fed.federation.grid import Deliver
-from ppcf_fed.federation.messages import Enrol, Request, Sum
-from ppcf_fed.federation.transport import Packed, from_content
-from ppcf_fed.frozen import pack, unpack
+from ppcf_fed.federation.messages import Enrol, Sum, Task, TrainCritic
+from ppcf_fed.federation.transport import Packed
+from ppcf_fed.frozen import pack
 from ppcf_fed.release.frames import write_csv
 from ppcf_fed.scenario import Scenario, load_scenario
 from ppcf_fed.schema import Codes
 from ppcf_fed.simulation.cohort import load_cohort
-from ppcf_fed.simulation.parties import in_process
-from ppcf_fed.simulation.shadows import shadow_run
+from ppcf_fed.simulation.shadows import overheard, shadow_run, tasks_in
 
 Hospitals = dict[str, Codes]
 
@@ -71,26 +68,22 @@ def _transcript(
     """Each round's requests, less the run's random keys, and then the release."""
     transcript = []
 
-    @contextmanager
-    def host(contexts: list[Context]) -> Iterator[Deliver]:
-        with in_process(contexts) as deliver:
-
-            def swapped(messages: list[Message]) -> list[Message]:
-                contents = dict.fromkeys(from_content(message.content) for message in messages)
-                tasks = [unpack(Request, *content).task for content in contents]
-                tasks = [t.model_copy(update={"members": None}) if isinstance(t, Sum) else t for t in tasks]
-                transcript.append(
-                    ("enrolment" if isinstance(tasks[0], Enrol) else tasks[0].purpose, list(map(pack, tasks)))
-                )
-                replies = deliver(messages)
-                if isinstance(tasks[0], Enrol):
-                    for context, rows in zip(contexts, answering.values(), strict=True):
-                        store_records(context.state, rows)
-                return replies
-
-            yield swapped
+    def listen(contexts: list[Context], messages: list[Message], _: list[Message]) -> None:
+        tasks = list({id(task): task for task in tasks_in(messages)}.values())
+        purpose = "enrolment" if isinstance(tasks[0], Enrol) else tasks[0].purpose
+        transcript.append((purpose, [pack(_without_keys(task)) for task in tasks]))
+        if isinstance(tasks[0], Enrol):
+            for context, rows in zip(contexts, answering.values(), strict=True):
+                store_records(context.state, rows)
 
     with suppress(TrainingError):  # a run that ends early differs from its twin
-        release = shadow_run(scenario, hospitals, host)
+        release = shadow_run(scenario, hospitals, overheard(listen))
         transcript.append(("the release", [pack(release.manifest), pack(release.model)]))
     return transcript
+
+
+def _without_keys(task: Task) -> Task:
+    if isinstance(task, TrainCritic) and task.average:
+        keyless = task.average.model_copy(update={"members": task.average.members * 0})
+        return task.model_copy(update={"average": keyless})
+    return task.model_copy(update={"members": None}) if isinstance(task, Sum) else task

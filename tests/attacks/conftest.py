@@ -1,0 +1,41 @@
+import pytest
+
+from ppcf_fed.release.model import open_release
+from ppcf_fed.release.spending import Spending
+from ppcf_fed.scenario import load_scenario
+from ppcf_fed.simulation.cohort import load_cohort
+from ppcf_fed.simulation.games import Stage
+from ppcf_fed.simulation.threads import one_thread
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    with one_thread():
+        yield
+
+
+@pytest.fixture
+def stage(quickstart):
+    """The quickstart's release and rows, under other settings. Its shadow runs follow those."""
+
+    def make(settings=None):
+        keys = {"privacy.noise_seed": 0, "synthesizer.discriminators": "wide", "hospitals.count": 2}
+        scenario = load_scenario("quickstart", (keys | (settings or {})).items())
+        cohort, spending = load_cohort(scenario), Spending.read(quickstart.folder / "release")
+        return Stage(scenario, open_release(quickstart.folder), spending, cohort.hospitals, cohort.test)
+
+    return make
+
+
+@pytest.fixture
+def hasty_server(monkeypatch):
+    """Fitting the generator takes most of a run's time, and has no bearing on what hospitals send."""
+    from server.generator import GeneratorTrainer
+
+    fit = GeneratorTrainer.fit
+    monkeypatch.setattr(
+        GeneratorTrainer, "fit", lambda self, steps, *a, **k: fit(self, min(steps, 2), *a, **k)
+    )
+    monkeypatch.setattr("server.wide.RESTARTS", 0)
+    monkeypatch.setattr("server.protocol.CLASSIFIER_ROWS", 1000)
+    monkeypatch.setattr("server.deep.JUDGED_ROWS", 10)

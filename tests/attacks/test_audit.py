@@ -1,0 +1,121 @@
+"""The audit passes the sound pipeline, and catches each fault that is planted in it."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import clients.deep
+import clients.hospital
+import clients.statistics
+import server.encoder
+from ppcf_fed.attacks.canaries import lower_bound
+from ppcf_fed.privacy import noise
+from ppcf_fed.report.verdict import alarming, verdict
+from ppcf_fed.scenario.attacks import Audit
+from ppcf_fed.simulation import parties
+from ppcf_fed.simulation.games import audit
+
+pytestmark = pytest.mark.usefixtures("hasty_server")
+
+DEEP = {"synthesizer.discriminators": "both"}
+CHECKS_ONLY = Audit(canaries=10, shadows=1)
+
+
+def failed(figures):
+    return {name: check["where"] for name, check in figures["checks"].items() if not check["passed"]}
+
+
+def scale_noise(monkeypatch, scale):
+    sound = noise.share_variance
+    monkeypatch.setattr(noise, "share_variance", lambda z, *a, **k: sound(z * scale, *a, **k))
+
+
+@pytest.fixture
+def unpaired(monkeypatch):
+    monkeypatch.setattr(audit, "paired_checks", lambda *_: {})
+
+
+def test_the_sound_pipeline_passes(stage):
+    figures = audit.audit_figures(
+        stage(DEEP | {"hospitals.count": 3, "hospitals.dropouts": 1}), Audit(shadows=2)
+    )
+    assert figures["epsilon_lower_bound"] < 1
+    assert figures["passed"]
+    assert len(figures["checks"]) == 5
+    assert figures["checks"]["noise_size"]["figure"] == pytest.approx(1, abs=0.05)
+    assert 0.9 < figures["noise_that_checks_expose"] < 1
+    assert 0.01 < figures["noise_that_canaries_expose"] < 0.5
+
+
+@pytest.mark.parametrize(("scale", "shadows", "least"), [(0, 1, 2.5), (0.1, 4, 1)])
+def test_canaries_expose_missing_noise(stage, monkeypatch, unpaired, scale, shadows, least):
+    scale_noise(monkeypatch, scale)
+    figures = audit.audit_figures(stage({"hospitals.count": 5}), Audit(shadows=shadows))
+    assert figures["epsilon_lower_bound"] > least
+    metrics = {"provider": {"source": "synthetic", "model": "released"}, "attacks": {"audit": figures}}
+    assert alarming(metrics)
+    assert "THE AUDIT FAILED: canaries prove" in verdict(metrics)
+
+
+def test_the_checks_expose_half_the_noise(stage, monkeypatch, unpaired):
+    scale_noise(monkeypatch, 0.5)
+    figures = audit.audit_figures(stage(), CHECKS_ONLY)
+    assert failed(figures).keys() == {"noise_size"}
+    assert figures["checks"]["noise_size"]["figure"] == pytest.approx(0.5, abs=0.05)
+    assert figures["passed"] is False
+
+
+def test_the_checks_expose_no_clipping(stage, monkeypatch, unpaired):
+    monkeypatch.setattr(clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
+    assert failed(audit.audit_figures(stage(), CHECKS_ONLY)) == {"clipping": "classifier"}
+
+
+def test_the_checks_expose_faults_of_the_deep_discriminators_alone(stage, monkeypatch, unpaired):
+    module = clients.deep.GradSampleModuleFastGradientClipping
+    monkeypatch.setattr(module, "get_clipping_coef", lambda self: self.get_norm_sample() * 0 + 1)
+    sound = noise.share_variance
+    # Only the deep discriminators name their arguments.
+    monkeypatch.setattr(noise, "share_variance", lambda *a, **named: sound(*a, **named) / (4 if named else 1))
+    found = failed(audit.audit_figures(stage(DEEP), CHECKS_ONLY))
+    assert found["clipping"] == "deep discriminators"
+    assert "noise_size" in found
+
+
+def test_the_checks_expose_noise_reused_between_rounds(stage, monkeypatch, unpaired):
+    sound = clients.hospital.Hospital._secret
+    monkeypatch.setattr(clients.hospital.Hospital, "_secret", lambda self, round_: sound(self, 0))
+    assert "fresh_noise" in failed(audit.audit_figures(stage(), CHECKS_ONLY))
+
+
+def test_the_checks_expose_bin_edges_read_from_the_data(stage, monkeypatch):
+    contexts, edges, seen = parties.hospital_contexts, server.encoder._edges, {}
+
+    def peek(scenario, hospitals):
+        seen.update(
+            zip(scenario.data.table_schema.names, np.concatenate([*hospitals.values()]).T, strict=True)
+        )
+        return contexts(scenario, hospitals)
+
+    def cut_at_the_largest_value(spec, *rest, **named):
+        cuts = edges(spec, *rest, **named)
+        return np.union1d(cuts, seen["bmi"].max()) if spec.label == "BMI" else cuts
+
+    monkeypatch.setattr(parties, "hospital_contexts", peek)
+    monkeypatch.setattr(server.encoder, "_edges", cut_at_the_largest_value)
+    assert failed(audit.audit_figures(stage(), CHECKS_ONLY)) == {"public_requests": "column histograms"}
+
+
+def test_the_bound_has_the_known_values(monkeypatch):
+    """With 75 of 100 guesses right, ε is 0.702, or 0.673 at δ = 1e-4 among 1,000 canaries."""
+    monkeypatch.setattr("ppcf_fed.attacks.canaries.GUESSED_SHARES", (0.1,))
+    scores, coins = np.r_[np.ones(100), np.zeros(900)], np.arange(1000) < 75
+    assert lower_bound(scores, coins, 0).epsilon == pytest.approx(0.702, abs=0.001)
+    assert lower_bound(scores, coins, 1e-4).epsilon == pytest.approx(0.673, abs=0.001)
+
+
+@given(st.floats(0.1, 3), st.integers(0, 2**32))
+def test_randomised_response_is_not_refuted(epsilon, seed):
+    random = np.random.default_rng(seed)
+    coins, truthful = random.random(400) < 0.5, random.random(400) < 1 / (1 + np.exp(-epsilon))
+    assert lower_bound(np.where(coins == truthful, 1.0, -1.0), coins, 0).epsilon < epsilon + 0.3
