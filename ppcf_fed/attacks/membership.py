@@ -32,6 +32,7 @@ class Signals:
     """What a provider's answers say of each row that was asked about."""
 
     labels: NDArray[np.bool_]
+    right: NDArray[np.bool_]  # whether the decision is the row's own outcome
     confidence: Floats  # the log-odds of the row's own outcome; from the decision alone if the risk is hidden
     distance: Floats  # to its first counterfactual, as a logarithm; NaN without one
 
@@ -47,7 +48,13 @@ class Signals:
         distance[answered] = np.log1p(
             population.distance(answers.asked[answered], answers.counterfactuals[firsts])
         )
-        return cls(labels, logit(risks) * (2 * labels - 1), distance)
+        return cls(labels, flagged == labels, logit(risks) * (2 * labels - 1), distance)
+
+    @property
+    def usual_distance(self) -> Floats:
+        """`distance`, with the median where there is none."""
+        known = self.distance[~np.isnan(self.distance)]
+        return np.nan_to_num(self.distance, nan=np.median(known) if len(known) else 1)
 
     @property
     def features(self) -> Floats:
@@ -82,13 +89,11 @@ def shadow_scores(shadows: list[Shadow], target: Signals) -> Floats:
 
 
 def standardised(target: Floats, shadows: Floats, inside: NDArray[np.bool_]) -> Floats:
-    """Each row's value against the shadows trained without it (offline LiRA). NaN counts as usual."""
-    outside = np.ma.masked_array(shadows, inside | np.isnan(shadows))
-    spreads = outside.var(axis=0).filled(0)
+    """Each row's value against the shadows trained without it (offline LiRA)."""
+    outside = np.ma.masked_array(shadows, inside)
+    means, spreads = outside.mean(axis=0).data, outside.var(axis=0).data
     # A few shadows say little of one row's spread, so it is drawn towards that of all rows.
-    return np.nan_to_num(
-        (target - outside.mean(axis=0).filled(np.nan)) / np.sqrt(spreads + spreads.mean() + 1e-9)
-    )
+    return np.asarray((target - means) / np.sqrt(spreads + spreads.mean() + 1e-9))
 
 
 class Adversary:
@@ -126,11 +131,11 @@ class Adversary:
 
     def distance(self) -> Floats:
         """Training pushes the boundary away from members (Pawelczyk et al.)."""
-        distance = self._signals.distance
-        return np.nan_to_num(distance - (np.nanmedian(distance) if len(self._answers.owners) else 0))
+        return self._signals.usual_distance
 
     def distance_shadow(self) -> Floats:
-        return self._against_shadows(lambda signals: signals.distance)
+        """A row may change sides between models, so the distance counts as negative on the wrong one."""
+        return self._against_shadows(lambda signals: np.where(signals.right, 1, -1) * signals.usual_distance)
 
     def density(self) -> Floats:
         """The synthetic rows' density over the population's, from nearest neighbours (DOMIAS)."""

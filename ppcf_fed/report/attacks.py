@@ -15,7 +15,7 @@ VARIANTS = {
     "thesis": "The same, with shadows trained on collected answers",
     "likelihood": "Confidence in the row's outcome, against shadows trained without it",
     "distance": "How far the row is from its counterfactual",
-    "distance-shadow": "The same, against shadows trained without it",
+    "distance-shadow": "That distance, on its own outcome's side, against shadows trained without it",
     "density": "How dense the synthetic rows are around it",
     "tables": "How common its pairs of values are in the synthetic rows",
     "echo": "Whether it comes back as someone's answer",
