@@ -29,12 +29,11 @@ class Paper(Section):
 
 
 class Thesis(Paper):
-    QUICK = {"gan_epochs": 2, "epochs": 2, "dice_steps": 2, "sound_gans": False}  # noqa: RUF012
+    QUICK = {"gan_epochs": 2, "epochs": 2, "dice_steps": 2}  # noqa: RUF012
 
     gan_epochs: Amount = 1_000
     epochs: Amount = 100  # of every other network
     dice_steps: Amount = 500
-    sound_gans: bool = True
 
 
 class Poster(Paper):

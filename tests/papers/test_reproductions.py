@@ -35,7 +35,6 @@ def test_the_quick_thesis_runs_on_the_bundled_table(ppcf, tmp_path):
         published.EPSILONS, rel=0.003, abs=0.015
     )
     assert all(gan["epsilon"] < gan["thesis_epsilon"] for gan in by_noise)
-    assert [gan["epsilon"] for gan in metrics["gans"] if gan["kind"] == "DP-WGAN"] == [None]
     assert [way["copied"] > 0.9 for way in metrics["classifiers"].values()] == [True, False, False]
     assert len(metrics["extraction"]) == 6 and len(metrics["explanations"]) == 7
     assert all(at["found"] > 0 for at in metrics["explanations"]["Our default, ε = 1"]["utility"])

@@ -1,14 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ppcf_fed.papers.thesis import gans, leaks, sound
+from ppcf_fed.papers.thesis import gans, leaks, public
 from ppcf_fed.papers.thesis.dice import Found, dice
 from ppcf_fed.papers.thesis.table import Features, Part, copy_then_split
-from ppcf_fed.scenario import load_scenario
 from ppcf_fed.schema import Schema
-from ppcf_fed.simulation.cohort import Cohort
 from ppcf_fed.simulation.threads import one_thread
 
 SCHEMA = Schema.model_validate(
@@ -35,7 +35,7 @@ def seeded():
 
 def test_a_table_of_the_stroke_files_size_gives_the_thesiss_rows_and_steps():
     features, train, test = copy_then_split(SCHEMA, ROWS, np.random.default_rng(0))
-    assert (len(train.rows), len(test.rows), gans.step_count(1_000, len(train.rows))) == (
+    assert (len(train.rows), len(test.rows), gans.Schedule.of(1_000, 7_777).steps) == (
         7_777,
         1_945,
         31_108,
@@ -68,9 +68,12 @@ def test_the_stacks_gradients_are_autograds_clipped_row_by_row(clip):
     torch.testing.assert_close(ours, expected)
 
 
-def test_a_gan_learns_unless_noise_drowns_it():
+@pytest.mark.parametrize("sound", [False, True])
+def test_a_gan_learns_unless_noise_drowns_it(sound):
     table = Part(0.6 + 0.1 * torch.randn(500, 2), torch.arange(500) < 250, np.arange(500))
-    quiet, loud = gans.train_gans("DP-CTGAN", [0.5, 1e5], table, 600, lambda _: None)
+    quiet, loud = gans.train_gans(
+        "DP-CTGAN", [0.5, 1e5], table, gans.Schedule(0.5, 600, sound), lambda _: None
+    )
     assert (quiet.rows.mean(dim=0) - 0.6).norm() < 0.25 < (loud.rows.mean(dim=0) - 0.6).norm()
 
 
@@ -108,10 +111,29 @@ def test_the_attack_passes_its_own_test_whether_or_not_it_finds_members(members_
     assert figures["by_true_membership"] == pytest.approx(truly, abs=0.08)
 
 
-def test_a_sound_gan_has_the_given_epsilon_and_does_not_pass_for_private():
-    scenario = load_scenario(
-        {"data": {"train": "unread.csv", "schema": SCHEMA.model_dump(exclude_none=True)}}
+def test_the_public_encoding_gives_the_rows_back():
+    part = public.encode(SCHEMA, ROWS)
+    assert part.rows.abs().max() == 1 and (public.decode(SCHEMA, part.rows, part.labels) == ROWS).all()
+
+
+def test_the_sound_way_samples_each_row_by_itself_and_counts_every_step():
+    theirs = gans.Schedule.of(1_000, 7_777)
+    sound = replace(theirs, sound=True)
+    assert {len(theirs.sample(torch.arange(7_777))) for _ in range(20)} == {250}
+    sizes = [len(sound.sample(torch.arange(7_777))) for _ in range(200)]
+    assert np.mean(sizes) == pytest.approx(250, abs=5) and np.std(sizes) == pytest.approx(15.6, abs=3)
+    assert theirs.epsilon("DP-WGAN", 10) < sound.epsilon("DP-GAN", 10) < sound.epsilon("DP-WGAN", 10)
+
+
+@pytest.mark.parametrize("sound", [True, False])
+def test_only_in_the_sound_way_does_the_generator_learn_through_the_discriminator_alone(monkeypatch, sound):
+    gradients = gans.Stack.gradients
+    monkeypatch.setattr(  # the discriminator learns nothing from any row
+        gans.Stack, "gradients", lambda *given: [g * (len(given) < 4) for g in gradients(*given)]
     )
-    cohort = Cohort({"all": ROWS[:600]}, ROWS[:0], ROWS[:0, 0])
-    manifest = sound.sound_gan(scenario, cohort, "DP-WGAN", 2.18).manifest
-    assert (manifest.epsilon, manifest.private) == (2.18, False)
+    made = []
+    for labels in (torch.arange(300) < 30, torch.arange(300) < 200):
+        torch.manual_seed(0)
+        table, schedule = Part(torch.zeros(300, 2), labels, np.arange(300)), gans.Schedule(0.5, 10, sound)
+        made.append(gans.train_gans("DP-CTGAN", [1], table, schedule, lambda _: None)[0].rows)
+    assert torch.equal(*made) == sound

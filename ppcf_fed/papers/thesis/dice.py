@@ -54,7 +54,7 @@ def dice(model: Classifier, features: Features, source: Tensor, queries: Tensor,
         hinge = (1 + (2.0 * decisions[:, None] - 1) * model(rows)).relu().mean(dim=1)
         proximity = ((rows - own).abs() * weights).mean(dim=(1, 2))
         moved = (free * weights)[:, :, features.mutable]
-        kernel = 1 / (1 + torch.cdist(moved, moved, p=1)) + 1e-4 * torch.eye(k)
+        kernel = 1 / (1 + torch.cdist(moved, moved, p=1).double()) + 1e-4 * torch.eye(k)
         diversity = kernel.logdet().exp()  # the plain determinant's gradient is slow where it underflows
         optimizer.zero_grad()
         (hinge + PROXIMITY_WEIGHT * proximity - DIVERSITY_WEIGHT * diversity).sum().backward()

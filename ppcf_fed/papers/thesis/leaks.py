@@ -26,23 +26,39 @@ class Truth:
 
 
 def extraction(found: Found, queries: int, truth: Truth, epochs: int) -> dict[str, float | None]:
-    """A surrogate that is trained on the first queries' counterfactuals alone."""
+    """The thesis's surrogate learns from the first queries' counterfactuals alone.
+
+    Two more also learn the queries' own decisions, or only those, repeated so as to weigh as much.
+    """
     rows, labels = found.shadow(0, queries)
-    if not len(rows):
-        return dict.fromkeys(
-            ["training_accuracy", "accuracy", "fidelity", "entropy_as_printed", "entropy"]
-        ) | {"shadow_rows": 0}
-    surrogate = Classifier([rows.shape[1], *SURROGATE])
-    train(surrogate, torch.optim.SGD(surrogate.parameters(), 1e-3, fused=True), rows, labels, epochs, 32)
-    guesses = surrogate(truth.test.rows)
-    return {
-        "shadow_rows": len(rows),
-        "training_accuracy": agreement(surrogate(rows), labels),
+    again = torch.arange(max(len(rows), queries)) % len(found.queries[:queries])
+    asked, decisions = found.queries[again], found.decisions[again]
+    unasked = ~(truth.test.rows[:, None] == found.queries[:queries]).all(dim=2).any(dim=1)
+
+    def fidelity(surrogate: Classifier) -> float | None:
+        return agreement(surrogate(truth.test.rows[unasked]), truth.decisions[unasked])
+
+    theirs = _surrogate(rows, labels, epochs)
+    guesses = theirs(truth.test.rows)
+    figures = {
+        "training_accuracy": agreement(theirs(rows), labels),
         "accuracy": agreement(guesses, truth.test.labels),
-        "fidelity": agreement(guesses, truth.decisions),
+        "fidelity": fidelity(theirs),
         "entropy_as_printed": relative_entropy(guesses > 0, truth.test.labels),
         "entropy": relative_entropy(truth.test.labels, guesses > 0),
     }
+    both = _surrogate(torch.cat([rows, asked]), torch.cat([labels, decisions]), epochs)
+    return (figures if len(rows) else dict.fromkeys(figures)) | {
+        "shadow_rows": len(rows),
+        "fidelity_with_queries": fidelity(both),
+        "fidelity_of_queries": fidelity(_surrogate(asked, decisions, epochs)),
+    }
+
+
+def _surrogate(rows: Tensor, labels: Tensor, epochs: int) -> Classifier:
+    surrogate = Classifier([rows.shape[1], *SURROGATE])
+    train(surrogate, torch.optim.SGD(surrogate.parameters(), 1e-3, fused=True), rows, labels, epochs, 32)
+    return surrogate
 
 
 def relative_entropy(first: Tensor, second: Tensor) -> float:

@@ -62,4 +62,4 @@ class Compression:
         return shape(self._place(synthetic[:POINTS]).clip(0, 1))
 
     def _place(self, rows: Tensor) -> Floats:
-        return 0.5 + self._components.transform(self._encoder(rows)) / 8  # four deviations either way
+        return 0.5 + self._components.transform(self._encoder(rows)) / 6  # three deviations either way

@@ -1,6 +1,7 @@
 """The thesis's four experiments (chapter 8), each with the sound way beside it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,14 +13,13 @@ from ppcf_fed import progress
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Floats
 from ppcf_fed.papers.networks import Classifier, train
-from ppcf_fed.papers.thesis import gans, leaks, published, sound
+from ppcf_fed.papers.thesis import gans, leaks, ours, public, published
 from ppcf_fed.papers.thesis.dice import Found, dice
 from ppcf_fed.papers.thesis.quality import Compression, histograms, likeness
 from ppcf_fed.papers.thesis.table import Part, copy_then_split, oversampled
-from ppcf_fed.privacy.accounting import fixed_plan_epsilon
-from ppcf_fed.release.model import Release
 from ppcf_fed.release.sampling import sample_batches
 from ppcf_fed.scenario.papers import Thesis
+from ppcf_fed.schema import Codes
 from ppcf_fed.simulation import scores
 from ppcf_fed.simulation.cohort import Cohort
 from ppcf_fed.simulation.games.scoring import auc_figures
@@ -28,7 +28,7 @@ Figures = dict[str, Any]
 Made = dict[tuple[gans.Kind, float], gans.Synthetic]  # by kind and noise
 
 BLACK_BOX = (40, 80, 100, 50, 21, 5, 2)
-DELTA = 1e-4
+GANS: dict[gans.Kind, list[float]] = {"DP-GAN": [0.5], "DP-WGAN": [0.5], "DP-CTGAN": published.NOISES}
 QUERIES, SIZES = 40, (2, 4, 6, 8, 10)  # for Figure 8.7
 SHADOW_QUERIES, SHADOW_K = 10, 100  # for Table 8.3
 REAL, OURS = "Real rows", "Our default, ε = 1"
@@ -36,7 +36,7 @@ REAL, OURS = "Real rows", "Our default, ε = 1"
 
 def conduct(paper: Thesis, cohort: Cohort) -> Figures:
     study = Study(paper, cohort)
-    made = study.train_gans()
+    made = study.train_gans(study.train, study.schedule)
     sources = {REAL: study.train.rows} | {
         f"Noise {noise:g}": study.features.rounded(made["DP-CTGAN", noise].rows) for noise in published.NOISES
     }
@@ -51,12 +51,6 @@ def conduct(paper: Thesis, cohort: Cohort) -> Figures:
     }
 
 
-def thesis_epsilon(noise: float) -> float:
-    """At the thesis's own size and schedule."""
-    steps = gans.step_count(published.EPOCHS, published.ROWS)
-    return fixed_plan_epsilon(noise, gans.BATCH / published.ROWS, steps, DELTA)
-
-
 class Study:
     """`train` and `test` are the thesis's. `members` and `outsiders` were split before anything else."""
 
@@ -67,12 +61,12 @@ class Study:
         self.features, self.train, self.test = copy_then_split(self.schema, self.codes, self.random)
         self.members, self.outsiders = (Part.of(self.features, rows) for rows in (cohort.pooled, cohort.test))
         self.rare = bool(self.schema.labels(self.codes).mean() < 0.5)
-        self.steps = gans.step_count(paper.gan_epochs, len(self.train.rows))
+        self.schedule = gans.Schedule.of(paper.gan_epochs, len(self.train.rows))
         self.model = self._black_box(self.train)
         # Only patients of the common outcome are not copied, so only they fall on one side of the split.
         sides = (part.rows[part.labels != self.rare] for part in (self.train, self.test))
         self.truth = leaks.Truth(self.test, self.model(self.test.rows) > 0, *sides)
-        self.release = sound.our_default(self.scenario, cohort)
+        self.release = ours.release(self.scenario, cohort)
         self.task = Task(self.release)
 
     def classifiers(self) -> Figures:
@@ -82,14 +76,14 @@ class Study:
             Part.of(self.features, pooled, oversampled(self.schema, pooled, self.random))
         )
         copied = np.isin(self.test.patients, self.train.patients)[self.test.labels.numpy() == self.rare]
-        ours = [self.task.classifier.risk(rows) - self.task.threshold for rows in (pooled, self.cohort.test)]
+        leads = [self.task.classifier.risk(rows) - self.task.threshold for rows in (pooled, self.cohort.test)]
         return {
             "Copy, then split": _quality(self.model(self.test.rows).numpy(), self.test)
             | {"copied": float(copied.mean()), "membership": {"auc": None, "interval": None}},
             "Split, then copy": self._held_out(
                 *(honest(p.rows).numpy() for p in (self.members, self.outsiders))
             ),
-            OURS: self._held_out(*ours),
+            OURS: self._held_out(*leads),
         }
 
     def extraction(self) -> list[Figures]:
@@ -104,78 +98,62 @@ class Study:
                 advance(1)
         return [{"queries": queries, "k": k, **figures[queries, k]} for queries, k in published.EXTRACTION]
 
-    def train_gans(self) -> Made:
-        least = published.NOISES[:1]
-        plans: dict[gans.Kind, list[float]] = {
-            "DP-GAN": least,
-            "DP-WGAN": least,
-            "DP-CTGAN": published.NOISES,
-        }
+    def train_gans(self, table: Part, schedule: gans.Schedule) -> Made:
         made: Made = {}
-        for kind, noises in plans.items():
-            with progress.task(f"Training {kind}", self.steps) as advance:
-                trained = gans.train_gans(kind, noises, self.train, self.steps, advance)
+        for kind, noises in GANS.items():
+            with progress.task(f"Training {kind}{' soundly' * schedule.sound}", schedule.steps) as advance:
+                trained = gans.train_gans(kind, noises, table, schedule, advance)
             made |= {(kind, noise): each for noise, each in zip(noises, trained, strict=True)}
         return made
 
     def synthetic_rows(self, made: Made) -> Figures:
         """§8.2 and §8.3."""
+        theirs, sound = gans.Schedule.of(published.EPOCHS, published.ROWS), replace(self.schedule, sound=True)
+        soundly = self.train_gans(public.encode(self.schema, self.cohort.pooled), sound)
         compression = Compression(self.train.rows, self.paper.epochs)
-        rate = min(1, gans.BATCH / len(self.train.rows))
 
         def judged(rows: Tensor, labels: Tensor, test: Part) -> Figures:
             points = compression.points(self.features.rounded(rows))
             return likeness(self.features, rows, labels, self.train, test) | {"points": points}
 
-        def released(release: Release) -> Figures:
-            codes = next(sample_batches(release, len(self.codes), self.paper.seed, {}))
+        def held_out(codes: Codes) -> Figures:
             part = Part.of(self.features, codes, oversampled(self.schema, codes, self.random))
             return judged(part.rows, part.labels, self.outsiders)
 
-        figures = []
-        with progress.task("Training the sound GANs", len(made), quick=not self.paper.sound_gans) as advance:
-            for (kind, noise), synthetic in made.items():
-                epsilon = thesis_epsilon(noise)
-                soundly = partial(sound.sound_gan, self.scenario, self.cohort, kind, epsilon)
-                figures.append(
-                    {
-                        "kind": kind,
-                        "noise": noise,
-                        "thesis_epsilon": epsilon,
-                        "epsilon": None
-                        if kind == "DP-WGAN"
-                        else fixed_plan_epsilon(noise, rate, self.steps, DELTA),
-                        "accuracies": synthetic.accuracies,
-                        "histograms": histograms(synthetic.rows).round(4).tolist(),
-                        **judged(synthetic.rows, synthetic.labels, self.test),
-                        "sound": released(soundly()) if self.paper.sound_gans else None,
-                    }
-                )
-                advance(1)
+        figures = [
+            {
+                "kind": kind,
+                "noise": noise,
+                "thesis_epsilon": theirs.epsilon(kind, noise),
+                "epsilon": self.schedule.epsilon(kind, noise),
+                "accuracies": first.accuracies,
+                "histograms": histograms(first.rows).round(4).tolist(),
+                **judged(first.rows, first.labels, self.test),
+                "sound": held_out(public.decode(self.schema, second.rows, second.labels))
+                | {"epsilon": sound.epsilon(kind, noise)},
+            }
+            for ((kind, noise), first), second in zip(made.items(), soundly.values(), strict=True)
+        ]
         real = likeness(self.features, self.train.rows, self.train.labels, self.train, self.test)
-        shapes = {
+        real |= {
             "density": compression.density(),
             "histograms": histograms(self.train.rows).round(2).tolist(),
         }
-        return {
-            "gan_steps": self.steps,
-            "gans": figures,
-            "real": real | shapes,
-            "ours": released(self.release),
-        }
+        default = held_out(next(sample_batches(self.release, gans.ROWS_MADE, self.paper.seed, {})))
+        return {"gan_steps": self.schedule.steps, "gans": figures, "real": real, "ours": default}
 
     def explanations(self, sources: dict[str, Tensor]) -> Figures:
         """Figure 8.7 and Table 8.3, for each source of DiCE's rows and for our default."""
         asked = self.codes[self.test.patients]
         decisions = torch.tensor(self.task.flagged(self.task.classifier.risk(asked)))
-        ours = leaks.Truth(self.test, decisions, self.members.rows, self.outsiders.rows)
+        truth = leaks.Truth(self.test, decisions, self.members.rows, self.outsiders.rows)
         figures = {}
         with progress.task("Explaining", len(sources) + 1) as advance:
             for name, rows in sources.items():
                 figures[name] = self._trade_off(partial(self._dice, rows), self.truth)
                 advance(1)
             figures[OURS] = self._trade_off(
-                lambda n, k: sound.search(self.task, self.features, asked[:n], k), ours
+                lambda n, k: ours.search(self.task, self.features, asked[:n], k), truth
             )
         return figures
 

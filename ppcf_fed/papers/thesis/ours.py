@@ -1,4 +1,4 @@
-"""The sound way: the product itself, trained on patients who were split off first and never copied."""
+"""The product itself, at its defaults, on the thesis's terms."""
 
 import numpy as np
 import torch
@@ -10,31 +10,20 @@ from ppcf_fed.explain.task import Task
 from ppcf_fed.papers.thesis.dice import Found
 from ppcf_fed.papers.thesis.table import Features
 from ppcf_fed.release.model import Release
-from ppcf_fed.scenario.model import Privacy, Scenario, Synthesizer
+from ppcf_fed.scenario.model import Privacy, Scenario
 from ppcf_fed.schema import Codes
 from ppcf_fed.simulation.cohort import Cohort
 from ppcf_fed.simulation.shadows import shadow_run
 
-KINDS = {"DP-GAN": "dp-gan", "DP-WGAN": "dp-wgan", "DP-CTGAN": "dp-cgan"}
 
-
-def our_default(scenario: Scenario, cohort: Cohort) -> Release:
+def release(scenario: Scenario, cohort: Cohort) -> Release:
     """Its noise is seeded, so that the run can be repeated."""
     seeded = scenario.model_copy(update={"privacy": Privacy(noise_seed=scenario.seed)})
     return shadow_run(seeded, cohort.hospitals)
 
 
-def sound_gan(scenario: Scenario, cohort: Cohort, kind: str, epsilon: float) -> Release:
-    """The product's recipe for one of the thesis's GANs, with one data owner."""
-    changes = {
-        "privacy": Privacy(epsilon=epsilon, trust="central", noise_seed=scenario.seed),
-        "synthesizer": Synthesizer.model_validate({"kind": KINDS[kind]}),
-    }
-    return shadow_run(scenario.model_copy(update=changes), {"owner": cohort.pooled})
-
-
 def search(task: Task, features: Features, own: Codes, k: int) -> Found:
-    """Our explanations on the thesis's terms: for either decision, and changing only its features."""
+    """Explanations for either decision, and changing only the thesis's features."""
     request = Request(k=k, fixed=sorted(set(task.schema.predictors) - set(features.columns.tolist())))
     decisions = task.flagged(task.classifier.risk(own))
     parts = []
