@@ -53,6 +53,7 @@ class Number(_Column):
     advisable: tuple[float, float] | None = None  # where an explanation may move a value to
     # A clipped value stays the patient's own in `Rows`. Only its code is at the end of the range.
     outside: Literal["error", "clip", "blank"] = "error"
+    text: Literal["error", "blank"] = "error"  # a cell such as "12 kg" in a table to train or test on
     blanks: Annotated[tuple[Name, ...], Field(max_length=100)] = ()  # further spellings of a blank
     date: Literal["age", "year"] | None = None  # what a date is read as
     as_of: datetime.date | None = None  # the day on which ages are taken
@@ -63,14 +64,16 @@ class Number(_Column):
     def _implied(cls, keys: Any) -> Any:
         if isinstance(keys, dict) and keys.get("date"):
             keys = {"mutable": False, "decimals": 0} | keys
-        if isinstance(keys, dict) and (keys.get("outside") == "blank" or keys.get("blanks")):
+        if isinstance(keys, dict) and (
+            "blank" in (keys.get("outside"), keys.get("text")) or keys.get("blanks")
+        ):
             keys = {"missing": True} | keys
         return keys
 
     @model_validator(mode="after")
     def _can_be_read(self) -> Self:
-        if (self.outside == "blank" or self.blanks) and not self.missing:
-            raise ValueError("`outside: blank` and `blanks` make blanks. Remove `missing: false`")
+        if ("blank" in (self.outside, self.text) or self.blanks) and not self.missing:
+            raise ValueError("`blank` and `blanks` make blanks. Remove `missing: false`")
         if self.date == "age" and not self.as_of:
             raise ValueError("an age needs the day on which it is taken. Add it, as in `as_of: 2024-12-31`")
         if (self.as_of and self.date != "age") or (self.date_order and not self.date):

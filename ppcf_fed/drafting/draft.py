@@ -1,5 +1,6 @@
 """`ppcf init`: a scenario for a new table, whose schema is found privately and records what that cost."""
 
+import logging
 import math
 import os
 from collections import Counter
@@ -64,6 +65,11 @@ def init(
         raise InputError(f"{out}: exists already. Edit it, or name another file: each draft spends anew.")
     sheet = open_sheet(table, [target], encoding, published=True)
     draft = _draft(sheet, _layout(sheet, target, patient_id, columns), options)
+    if patient_id is None and not draft.patient_id:
+        logging.getLogger(__name__).warning(
+            "Found no patient id, so the promise is for each row. If a patient can have several rows, "
+            "discard this draft and give --patient-id COLUMN."
+        )
     text = scenario_text(draft, _path_from(out, table), encoding, options.privacy)
     if out:
         try:

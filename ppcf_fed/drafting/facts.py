@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ppcf_fed.drafting.survey import Kind, Noisy
+from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats
-from ppcf_fed.inputs.cells import NUMBER_BLANKS, fold, spelling
+from ppcf_fed.inputs.cells import NUMBER_BLANKS, fold, slip_for, spelling
 
 Keys = dict[str, Any]  # of a column in a schema
 
@@ -18,6 +19,7 @@ SURE, CLEAR, FAINT = 5.5, 4.0, 1.3
 LEAST_COVERED = 0.1  # the share of patients whose categories must be found
 MOST_TRANSITIONS = 12  # categories between which every move is written out
 OTHER = "other"
+_UNKNOWN = NUMBER_BLANKS - {"none", "-"}
 # The second of each is the outcome that one looks for.
 _OUTCOMES = [
     ("0", "1"),
@@ -95,13 +97,13 @@ def column(shape: Shape, kinds: Noisy, values: Noisy, patients: float, most: int
     keys: Keys = {"range": [0 if near_zero else low, high]}
     places = min(shape.places, max(0, 6 - math.ceil(math.log10(high - low))))
     keys |= {"date": "year"} if shape.dates else {"decimals": places}
-    return keys | {"outside": "clip", "missing": True} | ({"blanks": _words(texts)} if _words(texts) else {})
+    return keys | {"outside": "clip", "text": "blank"} | ({"blanks": _words(texts)} if _words(texts) else {})
 
 
 def advice(keys: Keys) -> Keys:
     """Rules by which no explanation leads to or from a category such as "Unknown"."""
     names = [name for name in keys.get("categories", ()) if name != keys["other"]]
-    known = [name for name in names if fold(name) not in NUMBER_BLANKS - {"none", "-"}]
+    known = [name for name in names if fold(name) not in _UNKNOWN]
     if known == names:
         return {}
     if not 2 <= len(known) <= MOST_TRANSITIONS:
@@ -111,9 +113,12 @@ def advice(keys: Keys) -> Keys:
 
 def outcome(texts: dict[str, float], positive: str | None, *, complete: bool) -> tuple[Keys, str]:
     """The target's keys, and its positive category: as told, or by its word, or else the rarest."""
-    names = list(texts)
+    names = [name for name in texts if fold(name) not in _UNKNOWN]
+    names = names if len(names) > 1 else list(texts)
     if positive is not None:
         positive = next((name for name in names if spelling(name) == spelling(positive)), positive)
+        if positive not in names and len(names) > 1 and (meant := slip_for(positive, tuple(names))):
+            raise InputError(f"--positive: {positive!r} is not a common outcome. Did you mean {meant!r}?")
         names = list(dict.fromkeys([*names, positive]))
     keys: Keys = {}
     if len(names) == 1:
@@ -187,6 +192,10 @@ def _widened(values: Noisy, first: int, last: int, zero: int) -> tuple[int, int]
     counts = values.counts / values.sigma
     if first < zero <= last and counts[first:zero].sum() < CLEAR * math.sqrt(zero - first):
         first = zero
+    # A negative range is mirrored if the narrow bins about 0 could hide a third of the patients.
+    beyond = counts[last + 1 : 2 * zero + 2 - first] if first < zero else counts[:0]
+    if beyond.sum() + FAINT * math.sqrt(len(beyond)) > counts[first : last + 1].sum() / 2:
+        last += len(beyond)
     lowest, needed = zero if first >= zero else 0, FAINT
     while first > lowest and counts[first - 1] > needed:
         first, needed = first - 1, 2 * FAINT

@@ -23,11 +23,11 @@ _PERSONAL = (
 )
 _NOT_A_PATIENTS = rf"{_VISIT} ?{_NUMBER}|unnamed: \d+|index level \d+|row ?names?"
 _ROW_NUMBER = rf"index|row|#|no|nr|seq|serial( {_NUMBER})?"  # in the first column
-_CLINICAL_CODE = r"\b(icd|diag|dx|procedure|cpt|snomed)"  # as varied as ids are
+_CLINICAL_CODE = r"\b(icd|diag|dx\d*\b|procedure|cpt|snomed)"  # as varied as ids are
 _FIXED = (
     r"\b(ages?|sex|gender|male|female|race|ethnic\w*|birth\w*|born|dob|height|marital|married|country|native"
     r"|nationality|family|pedigree|gene\w*|history|hx|previous|prior|prev\w*|ever|pregnanc\w*|parity|children"
-    r"|menopaus\w*|year|site|hospital|diagnos\w*|disease|blood (type|group))\b"
+    r"|menopaus\w*|year|site|hospital|disease|blood (type|group))\b"
 )
 
 
@@ -67,4 +67,4 @@ def is_code(heading: str) -> bool:
 
 
 def is_fixed(heading: str) -> bool:
-    return bool(re.search(_FIXED, _words(heading)))
+    return is_code(heading) or bool(re.search(f"{_FIXED}|{_CLINICAL_CODE}", _words(heading)))

@@ -42,11 +42,11 @@ def scenario_text(draft: Draft, table: Path, encoding: str, privacy: Privacy) ->
         f"  patient_id: {_flow(draft.patient_id)}  # each patient counts once, however many rows they have"
         if draft.patient_id
         else "  # Each row is taken for one patient. If that is wrong, draft again with --patient-id COLUMN.",
-        "  skip_unknown_outcomes: true  # leave out rows whose target is blank or not listed",
+        "  skip_unknown_outcomes: true  # leave out rows with a blank id, or a blank or unlisted target",
         "  schema:",
         f"    target: {_flow(draft.target)}",
         f"    positive: {_flow(draft.positive)}  # the outcome whose risk is predicted",
-        "    columns:  # rare categories are read as `other`, and numbers outside a range as its ends",
+        "    columns:  # rare categories are read as `other`, and stray text among numbers as blank",
         *(f"      {_flow(name)}: {_flow(keys)}" for name, keys in draft.columns.items()),
         *(["      # For an age, write `date: age, as_of: YYYY-MM-DD` and a range of ages."] if dated else []),
         *left_out[:MOST_LISTED],

@@ -4,14 +4,17 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
+from difflib import get_close_matches
+from functools import lru_cache
 from hashlib import blake2s
 
 import numpy as np
 
 from ppcf_fed.errors import suggest
 from ppcf_fed.frozen import Floats
-from ppcf_fed.inputs.dates import date_value
+from ppcf_fed.inputs.dates import date_value, readings
 from ppcf_fed.schema import MAX_DIGITS, Category, Column, Number
 
 BLANKS = frozenset(
@@ -21,6 +24,9 @@ NUMBER_BLANKS = BLANKS | {"unknown", "missing", "not recorded", "not available",
 MAX_FAULTS = 10_000  # distinct ones in a column, after which it is read no further
 _LARGEST = 10.0**MAX_DIGITS
 _TRUTHS = {"true": ("yes", "1"), "false": ("no", "0")}
+_ANSWERS = [("yes", "y", "true", "1"), ("no", "n", "false", "0")]
+# What sets categories apart on purpose, as in I21.9, AB-, stage III and hepatitis C.
+_CODES = re.compile(r"\S*[\d+]\S*|\S+-$|\b[ivx]+[a-c]?\b|(?<= )\w\b")
 _UNSEEN = re.compile("[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}]")
 _DECIMAL = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d{1,3})?", re.ASCII)
 _WHOLE = re.compile(r"(\d+)[.,]0+")
@@ -36,10 +42,11 @@ def fold(text: str) -> str:
     return folded.removeprefix("'")  # the mark that keeps a cell as text in a spreadsheet
 
 
+@dataclass(frozen=True)
 class Identifier:
     """A column that names the patient. Each name is read as a number that stands for it."""
 
-    missing = False
+    missing: bool = False
 
 
 def parse_cells(
@@ -49,19 +56,23 @@ def parse_cells(
     decimal_comma: bool,
     typed: bool = True,
     numbers: Floats | None = None,
+    training: bool = False,
 ) -> tuple[Floats, dict[int, str]]:
     """The value of each text, and what is wrong with those that have none, by position.
 
     `decimal_comma` says that the file's separator leaves the comma free to be the decimal mark.
     Texts that were not `typed` are a program's own numbers, in which a point is always the decimal mark.
     `numbers` saves reading the texts that are plain numbers, and is NaN for the rest.
+    In `training` one odd cell matters little, so `other` and `text: blank` take any. Elsewhere it would give
+    its patient a wrong answer.
     """
     if isinstance(column, Identifier):
         values = np.fromiter(map(_identity, texts), float, len(texts))
         fault = "names no patient. Fill it in, or remove the row."
-        return values, {at: f"{texts[at]!r} {fault}" for at in np.flatnonzero(np.isnan(values)).tolist()}
+        blanks = [] if column.missing else np.flatnonzero(np.isnan(values)).tolist()
+        return values, {at: f"{texts[at]!r} {fault}" for at in blanks}
     if isinstance(column, Category):
-        parse, values = _category_parser(column), np.full(len(texts), np.nan)
+        parse, values = _category_parser(column, training=training), np.full(len(texts), np.nan)
     else:
         usual_mark, doubted = "," if decimal_comma else ".", ",." if typed else ","
         parse = _number_parser(column, texts, usual_mark, doubted)
@@ -70,6 +81,8 @@ def parse_cells(
     faults: dict[int, str] = {}
     for position in np.flatnonzero(np.isnan(values)).tolist():
         text = texts[position].strip()
+        if training and is_stray_text(text, column):
+            continue
         try:
             values[position] = parse(text)
         except ValueError as error:
@@ -81,6 +94,14 @@ def parse_cells(
                 blank = f"{text[:60]!r} counts as blank" if text else "is blank"
                 faults[position] = f"{blank}. Fill it in, or give the column `missing: true` in the schema."
     return values, faults
+
+
+def is_stray_text(text: str, column: Column | Identifier) -> bool:
+    """Whether it is for `text: blank` alone to make this a blank. No other cell has a say."""
+    if not isinstance(column, Number) or column.text != "blank" or _digits(text):
+        return False
+    known = fold(text) in NUMBER_BLANKS or spelling(text) in map(spelling, column.blanks)
+    return not (known or (column.date and readings(fold(text))))
 
 
 def thousands_mark(text: str) -> str | None:
@@ -153,7 +174,7 @@ def _number_parser(
     def number(text: str) -> float:
         if (digits := _digits(text)) is None:
             raise ValueError(
-                "is not a number. Write digits with no unit, or list it in the column's `blanks`."
+                "is not a number. Write digits with no unit, empty it, or list it in the column's `blanks`."
             )
         if (maybe := _MAYBE_THOUSANDS.fullmatch(digits)) and maybe[1] in doubted:
             whole = int(digits.replace(maybe[1], ""))
@@ -188,7 +209,30 @@ def spelling(text: str) -> str | Decimal:
     return Decimal(folded.replace(",", ".")) if _DECIMAL.fullmatch(folded) else folded
 
 
-def _category_parser(column: Category) -> Callable[[str], float]:
+def slip_for(text: str, categories: tuple[str, ...]) -> str | None:
+    """The category that an undeclared text may be a misspelling, a short form or another word for."""
+    folded, groups = fold(text[:200]), _by_outline(categories)
+    for word in next((words for words in _ANSWERS if folded in words), ()):
+        if name := groups.get(_outline(word), {}).get(word):
+            return name
+    alike = groups.get(_outline(folded), {})
+    short = [name for name in alike if name.startswith(folded) or (len(name) == 1 and len(folded) > 2)]
+    return next(map(alike.get, short or get_close_matches(folded, alike, 1, 0.75)), None)
+
+
+def _outline(folded: str) -> tuple[str, ...]:
+    return folded[:1], *_CODES.findall(folded)
+
+
+@lru_cache
+def _by_outline(categories: tuple[str, ...]) -> dict[tuple[str, ...], dict[str, str]]:
+    groups: dict[tuple[str, ...], dict[str, str]] = {}
+    for name in categories:
+        groups.setdefault(_outline(fold(name)), {})[fold(name)] = name
+    return groups
+
+
+def _category_parser(column: Category, *, training: bool) -> Callable[[str], float]:
     exact = {name: index for index, name in enumerate(column.categories)}
     loose: dict[str | Decimal, list[str]] = {}
     hints = iter(range(20))  # finding a near miss is slow, and only the first faults are shown
@@ -210,6 +254,8 @@ def _category_parser(column: Category) -> Callable[[str], float]:
         if matches:
             raise ValueError(f"could mean {matches[0]!r} or {matches[1]!r}. Spell it as the schema does.")
         if column.other is not None and spelled not in BLANKS:
+            if not training and (meant := slip_for(text, column.categories)) not in (None, column.other):
+                raise ValueError(f"is not declared. Did you mean {meant!r}? If not, write {column.other!r}.")
             return exact[column.other]
         hint = suggest(text, column.categories) if next(hints, None) is not None else "Correct it."
         raise ValueError(f"is not among the declared categories. {hint}")

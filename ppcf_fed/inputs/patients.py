@@ -66,11 +66,11 @@ def read_patients(
     if site:
         columns[f" {site[0]}"] = Category.model_construct(categories=site[1])
     if patient_id:
-        columns[f"{patient_id} "] = Identifier()
-    rows = read_table(path, columns, encoding)
+        columns[f"{patient_id} "] = Identifier(missing=skip_unknown_outcomes)
+    rows = read_table(path, columns, encoding, training=True)
     if patient_id and schema.draft and len(np.unique(rows[:, -1], equal_nan=False)) < len(rows):
         _require_counted_once(path, schema, encoding, patient_id)
-    known = rows[:, schema.target_index] < outcome.levels
+    known = (rows[:, schema.target_index] < outcome.levels) & ~(np.isnan(rows[:, -1]) & bool(patient_id))
     rows = rows if known.all() else rows[known]
     homes = rows[:, len(schema.columns)].astype(np.int64) if site else np.zeros(len(rows), np.int64)
     ids = rows[:, -1].astype(np.uint64) if patient_id else None

@@ -1,5 +1,6 @@
 """The one reader of tables: a file, a pandas frame or JSON records in, checked rows out."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
@@ -11,17 +12,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppcf_fed.errors import InputError, suggest
-from ppcf_fed.inputs.cells import MAX_FAULTS, Identifier, fold, parse_cells
+from ppcf_fed.frozen import Floats
+from ppcf_fed.inputs.cells import MAX_FAULTS, Identifier, fold, is_stray_text, parse_cells
 from ppcf_fed.inputs.delimited import open_delimited
 from ppcf_fed.inputs.documents import read_bytes
 from ppcf_fed.inputs.sheet import FAULTS_SHOWN, Cells, HeaderSearch, Sheet, loosely
-from ppcf_fed.schema import Column, Rows
+from ppcf_fed.schema import Column, Number, Rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_BYTES = 1_000_000_000
 MAX_KEYS = 1_000  # different ones, in all the records
+OFTEN_CLIPPED = 0.2
 
 Columns = Mapping[str, Column | Identifier]
 
@@ -43,7 +46,7 @@ def open_sheet(
     return open_delimited(content, source, search, encoding)
 
 
-def read_table(path: Path, columns: Columns, encoding: str = "utf-8") -> Rows:
+def read_table(path: Path, columns: Columns, encoding: str = "utf-8", *, training: bool = False) -> Rows:
     """The named columns of a file, in the order of `columns`. Empty rows are passed over."""
     sheet = open_sheet(path, columns, encoding)
     positions, faults = locate(sheet.names, columns, sheet.header_place)
@@ -59,7 +62,7 @@ def read_table(path: Path, columns: Columns, encoding: str = "utf-8") -> Rows:
     if faults := [
         *faults,
         *body.faults,
-        *_fill(rows, cells, columns, body.place, sheet.source, sheet.separator),
+        *_fill(rows, cells, columns, body.place, sheet.source, sheet.separator, training),
     ]:
         raise InputError(*faults)
     return rows
@@ -170,6 +173,7 @@ def _fill(
     place: Callable[[int], str],
     source: str,
     separator: str | None,
+    training: bool = False,
 ) -> Iterator[str]:
     """Write the values into `rows`, and yield the faults. Only typed text has a `separator`."""
     for index, (name, column) in enumerate(columns.items()):
@@ -182,8 +186,12 @@ def _fill(
             decimal_comma=separator not in (None, ","),
             typed=separator is not None,
             numbers=numbers,
+            training=training,
         )
         rows[:, index] = values[which]
+        if training and isinstance(column, Number) and not problems:
+            for loss in _losses(values, cells[name], column, place):
+                logging.getLogger(__name__).warning(f"{source}, column {name!r}: {loss}")
         if not problems:
             continue
         bad = np.flatnonzero(np.isin(which, list(problems)))
@@ -192,3 +200,15 @@ def _fill(
         if (more := len(bad) - FAULTS_SHOWN) > 0:
             rest = f"{'over ' * (len(problems) >= MAX_FAULTS)}{more:,} more fault{'s' * (more > 1)}"
             yield f"{source}, column {name.strip()!r}: and {rest}."
+
+
+def _losses(values: Floats, cells: Cells, column: Number, place: Callable[[int], str]) -> Iterator[str]:
+    """What the schema let pass, though its author may not know how much."""
+    (texts, which, _), (low, high) = cells, column.range
+    if stray := [at for at in np.flatnonzero(np.isnan(values)).tolist() if is_stray_text(texts[at], column)]:
+        rows = np.flatnonzero(np.isin(which, stray))
+        first = f"{texts[which[rows[0]]][:60]!r} in {place(rows[0])}"
+        yield f"text counts as blank in {len(rows):,} of the rows, such as {first}."
+    outside = (values < low) | (values > high)
+    if outside.any() and (share := outside[which].mean()) > OFTEN_CLIPPED:
+        yield f"{share:.0%} is outside the range. Put in the known one."

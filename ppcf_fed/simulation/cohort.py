@@ -133,7 +133,7 @@ def _not_trained_on(test: Patients, train: Patients) -> Patients:
 def _left_out(scenario: Scenario, tables: Tables) -> list[str]:
     train, test = tables.train, tables.test
     reasons = {
-        "whose outcome is blank or not in the schema": train.without_outcome,
+        "whose id or outcome is blank, or whose outcome is not in the schema": train.without_outcome,
         "as each patient counts once at a hospital": train.repeats,
         "of patients at more hospitals than privacy.hospitals_per_patient. If each hospital numbers its own "
         "patients, make their ids differ": len(train.codes) - len(_at_few_hospitals(train, scenario).codes),

@@ -176,10 +176,12 @@ def test_an_outcome_too_rare_to_read_is_still_learned(tmp_path, common, rare, po
     assert (schema.positive, schema.labels(np.r_[cohort.pooled, cohort.test]).sum()) == (positive, 20)
 
 
-def test_a_first_column_of_codes_is_the_patients_id_whatever_its_heading(tmp_path):
+def test_a_first_column_of_codes_is_the_patients_id_whatever_its_heading(tmp_path, caplog):
     frame = export(2000).rename(columns={"Patient ID": "Fallnummer"})
     assert drafted(tmp_path, frame)["patient_id"] == "Fallnummer"
+    assert not caplog.text
     assert "patient_id" not in drafted(tmp_path, frame.iloc[:, 1:])
+    assert "Found no patient id" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -311,3 +313,36 @@ def test_a_patient_with_an_id_at_each_hospital_pays_for_the_draft_at_each(tmp_pa
     init(tmp_path / "a.csv", "ill", draft := tmp_path / "a.yaml", epsilon=0.5)
     limit = load_scenario(draft, [("privacy.epsilon", 1), ("privacy.hospitals_per_patient", 2)]).limit
     assert limit.published([])[0].noise_multiplier == limit.draft.noise_multiplier / 2
+
+
+def test_stray_cells_do_not_stop_a_draft_from_running(tmp_path):
+    frame = export(2000).astype({"bmi": object})
+    frame.loc[10:12, "bmi"], frame.loc[13, "born"] = ["12 kg", "<5", "#DIV/0!"], "00/00/0000"
+    frame.loc[14:15, "Patient ID"], frame.loc[16, "smoking"] = None, "nevr"
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    init(tmp_path / "a.csv", "ill", tmp_path / "a.yaml")
+    cohort = load_cohort(load_scenario(tmp_path / "a.yaml"))
+    assert len(cohort.pooled) + len(cohort.test) == 2000 - 2 - 2  # with no id, and with no outcome
+
+
+def test_the_positive_outcome_is_neither_unknown_nor_a_slip(tmp_path):
+    frame = patients(3000).assign(ill=["home", "home", "home", "rehab", "rehab", "Unknown"] * 500)
+    schema = drafted(tmp_path, frame)["schema"]
+    assert (schema["positive"], schema["columns"]["ill"]) == ("rehab", {"categories": ["home", "rehab"]})
+    with pytest.raises(InputError, match="Did you mean 'rehab'"):
+        drafted(tmp_path, frame, positive="rehba")
+
+
+def test_a_range_crosses_zero_where_a_small_table_does(tmp_path):
+    frame = patients(600)[["ill"]].assign(
+        **{f"excess {n}": np.random.default_rng(n).normal(-1, 4, 600).round(1) for n in range(12)}
+    )
+    columns = drafted(tmp_path, frame)["schema"]["columns"].values()
+    highs = [keys["range"][1] for keys in columns if "range" in keys and keys["range"][0] < 0]
+    assert len(highs) > 5
+    assert np.mean(np.greater(highs, 0)) > 0.8
+
+
+def test_no_advice_changes_a_diagnosis_code(tmp_path):
+    columns = drafted(tmp_path, patients(2000).rename(columns={"smoking": "Main ICD10"}))["schema"]["columns"]
+    assert columns["Main ICD10"]["mutable"] is False

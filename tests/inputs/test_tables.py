@@ -1,5 +1,7 @@
 """A table reads the same however it was saved, or is refused with the place and the remedy."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -337,3 +339,72 @@ def test_a_date_that_is_in_doubt_is_not_guessed(read_column):
     )
     for cell in "16/06/80", "29388", "1980-02-30":
         assert "is not a date" in refusal(read_column, [cell], AGE)
+
+
+def lumped(*names):
+    return {"x": Category(categories=(*names, "other"), other="other")}
+
+
+@pytest.mark.parametrize(
+    ("cell", "meant", "beside"),
+    [
+        ("Femal", "Female", "Male"),
+        ("mael", "Male", "Female"),
+        ("F", "Female", "Male"),
+        ("Female", "F", "M"),
+        ("never", "never smoked", "smokes"),
+        ("Self employed", "Self-employed", "Private"),
+        ("Type 2 diabtes", "Type 2 diabetes", "Type 1 diabetes"),
+        ("yes", "TRUE", "FALSE"),
+        ("0", "No", "Yes"),
+    ],
+)
+def test_a_slip_is_refused_in_a_patient_and_is_other_in_training(tmp_path, cell, meant, beside):
+    columns, path = lumped(beside, meant), tmp_path / "a.csv"
+    path.write_text(f"x\n{cell}\n")
+    for read, patients in [
+        (read_table, path),
+        (read_frame, pd.DataFrame({"x": [cell]})),
+        (read_records, [{"x": cell}]),
+    ]:
+        assert f"Did you mean {meant!r}? If not, write 'other'." in refusal(read, patients, columns)
+    assert read_table(path, columns, training=True).tolist() == [[2]]
+
+
+@pytest.mark.parametrize(
+    ("cell", "declared"),
+    [
+        ("I21.9", "I21.4"),
+        ("Stage III", "Stage II"),
+        ("IIIb", "IIIa"),
+        ("Hepatitis C", "Hepatitis B"),
+        ("AB-", "AB+"),
+        ("AB", "A"),
+        ("0", "1"),
+        ("Never_worked", "Private"),
+    ],
+)
+def test_a_category_that_differs_on_purpose_is_other(cell, declared):
+    assert read_records([{"x": cell}], lumped(declared)).tolist() == [[1]]
+
+
+def test_text_among_numbers_is_blank_only_in_training_and_if_asked(tmp_path, caplog):
+    (path := tmp_path / "a.csv").write_text("x,born\n12 kg,1980-02-30\n<5,1980-02-03\n7,?\n")
+    columns = {
+        "x": Number(range=(0, 5000), text="blank"),
+        "born": Number(range=(1900, 2030), date="year", text="blank"),
+    }
+    assert_array_equal(read_table(path, columns, training=True), [[NAN, NAN], [NAN, 1980], [7, NAN]])
+    assert "column 'x': text counts as blank in 2 of the rows, such as '12 kg' in line 2" in caplog.text
+    assert "'12 kg' is not a number" in refusal(read_table, path, columns)
+    path.write_text('x\n"1,234"\n')
+    training = partial(read_table, training=True)
+    assert "could mean" in refusal(training, path, {"x": columns["x"]})  # which other rows could settle
+    path.write_text("x\n12 kg\n")
+    assert "is not a number" in refusal(training, path, {"x": GAIN})
+
+
+def test_much_clipping_is_told(tmp_path, caplog):
+    (path := tmp_path / "a.csv").write_text("x,y\n1,1\n2,2\n30,3\n")
+    read_table(path, dict.fromkeys("xy", Number(range=(0, 10), outside="clip")), training=True)
+    assert caplog.messages == [f"{path}, column 'x': 33% is outside the range. Put in the known one."]
