@@ -101,14 +101,15 @@ def column(shape: Shape, kinds: Noisy, values: Noisy, patients: float, most: int
 
 
 def advice(keys: Keys) -> Keys:
-    """Rules by which no explanation leads to or from a category such as "Unknown"."""
+    """Rules by which no explanation leads to or from a category such as "Unknown", or back to "never"."""
     names = [name for name in keys.get("categories", ()) if name != keys["other"]]
     known = [name for name in names if fold(name) not in _UNKNOWN]
-    if known == names:
+    ends = [name for name in known if not fold(name).startswith("never")]
+    if known == names and (ends == names or len(names) > MOST_TRANSITIONS):
         return {}
     if not 2 <= len(known) <= MOST_TRANSITIONS:
         return {"mutable": False}
-    return {"transitions": {start: [end for end in known if end != start] for start in known}}
+    return {"transitions": {start: [end for end in ends if end != start] for start in known}}
 
 
 def outcome(texts: dict[str, float], positive: str | None, *, complete: bool) -> tuple[Keys, str]:

@@ -258,11 +258,13 @@ def test_many_rare_outcomes_are_kept_as_other(tmp_path):
     assert schema["positive"] == "yes"
 
 
-def test_no_advice_leads_to_unknown(tmp_path):
+def test_no_advice_leads_to_unknown_or_back_to_never(tmp_path):
     frame = patients(3000).replace({"smoking": {"current": "Unknown", "never": "no"}})
     smoking = drafted(tmp_path, frame)["schema"]["columns"]["smoking"]
     assert "Unknown" in smoking["categories"]
     assert smoking["transitions"] == {"former": ["no"], "no": ["former"]}
+    moves = drafted(tmp_path, patients(3000))["schema"]["columns"]["smoking"]["transitions"]
+    assert moves == {"current": ["former"], "former": ["current"], "never": ["current", "former"]}
 
 
 @pytest.mark.parametrize("save", ["to_csv", "to_excel"])
