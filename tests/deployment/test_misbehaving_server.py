@@ -101,6 +101,11 @@ def test_a_swapped_or_invented_key_is_refused(enrolled):
     assert not enrolled.charges("north")
 
 
+def test_an_average_of_networks_is_held_to_the_roster_too(enrolled, recording):
+    task = first(recording, lambda task: isinstance(task, TrainCritic))
+    assert "not on this hospital's roster" in enrolled.request("north", 1, task)
+
+
 def test_an_oversized_table_is_refused(enrolled):
     wide = tuple(Axis.cut_at(column, np.arange(200)) for column in range(3))
     assert "too large" in enrolled.request("north", 1, count(enrolled.keys(), table=wide))
