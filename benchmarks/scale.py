@@ -5,14 +5,16 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+import yaml
 
 import ppcf_fed
 from benchmarks.made_up import tables, write_table
-from ppcf_fed.scenario import BUNDLED
 
 
 def ppcf(*arguments: object, cores: int | None = None) -> tuple[float, float]:
@@ -60,18 +62,35 @@ def sweep(scratch: Path) -> None:
 
 
 def interfaces(scratch: Path) -> None:
-    release = scratch / "out"
-    print("run quickstart: {:.1f} s, {:.2f} GB".format(*ppcf("run", "quickstart", "--out", release)))
-    provider = ppcf_fed.load(release)
-    provider.sample(100_000).to_csv(scratch / "many.csv", index=False)
-    for patients in (BUNDLED / "nhanes/patient.csv", scratch / "many.csv"):
-        frame = pd.read_csv(patients)
-        for name in ("predict", "explain", "sample"):
-            command = ppcf(name, release, *(["-n", len(frame)] if name == "sample" else [patients]))[0]
-            start = time.perf_counter()
-            getattr(provider, name)(len(frame) if name == "sample" else frame)
-            python = time.perf_counter() - start
-            print(f"{name}, {len(frame):,} rows: command {command:.2f} s, Python {python:.3f} s")
+    """Every command and its Python call, on a made-up table. `benchmarks.serving` adds HTTP."""
+    print("run quickstart: {:.1f} s, {:.2f} GB".format(*ppcf("run", "quickstart", "--out", scratch / "demo")))
+    print(f"--help: {ppcf('--help')[0]:.2f} s")
+    for rows, patients in ((2_000, 1), (500_000, 100_000)):
+        _made_up(folder := scratch / str(rows), rows)
+        table, draft, out, asked = (folder / name for name in ("train.csv", "draft.yaml", "out", "asked.csv"))
+        target = yaml.safe_load((folder / "columns.yaml").read_text())["target"]
+        _both(
+            rows, ["init", table, "--target", target, "--out", draft], partial(ppcf_fed.init, table, target)
+        )
+        _both(rows, ["check", draft], partial(ppcf_fed.check, draft))
+        _both(
+            rows, ["run", draft, "--out", out], partial(ppcf_fed.run, draft, folder / "again", progress=False)
+        )
+        provider, frame = ppcf_fed.load(out), pd.read_csv(table)
+        frame = frame[provider.predict(frame).decision == 1][:patients]
+        frame.to_csv(asked, index=False)
+        _both(len(frame), ["predict", out, asked], partial(provider.predict, frame))
+        _both(len(frame), ["explain", out, asked], partial(provider.explain, frame))
+        _both(patients, ["sample", out, "-n", patients], partial(provider.sample, patients))
+
+
+def _both(rows: int, command: list[object], call: Callable[[], object]) -> None:
+    whole, start = ppcf(*command)[0], time.perf_counter()
+    call()
+    print(
+        f"{command[0]}, {rows:,} rows: command {whole:.2f} s, Python {time.perf_counter() - start:.3f} s",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 # What does each of four real hospitals gain by joining?
-# Supply the UCI Heart Disease table (Janosi, Steinbrunn, Pfisterer and Detrano; CC BY 4.0;
-# https://archive.ics.uci.edu/dataset/45/heart+disease) as one CSV, with --set data.train=FILE. It needs the
-# columns below and `site`. `disease` is 1 where the original's `num` is above 0. Leave a 0 in `chol` or
-# `trestbps` blank.
 data:
+  needs: >-
+    the UCI Heart Disease table (Janosi, Steinbrunn, Pfisterer and Detrano; CC BY 4.0) from
+    https://archive.ics.uci.edu/dataset/45/heart+disease, as one file with the schema's columns and `site`.
+    `disease` is 1 where the original's `num` is above 0. Leave a 0 in `chol` or `trestbps` blank
   schema:
     target: disease
     positive: 1

@@ -1,5 +1,6 @@
 """The package works away from its checkout. It borrows this environment's libraries, to stay quick."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -11,6 +12,17 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = ["ppcf_fed", "clients", "server", "scenarios", "pyproject.toml", "README.md", "LICENSE"]
+CHECK_ALL = """
+import json, ppcf_fed, ppcf_fed.scenario, ppcf_fed.web.app
+ppcf_fed.web.app.create_app(ppcf_fed.load("o"))  # it reads the page's files
+told = {}
+for path in ppcf_fed.scenario.BUNDLED.glob("*.yaml"):
+    try:
+        told[path.stem] = ppcf_fed.check(path.stem)
+    except ppcf_fed.InputError as error:
+        told[path.stem] = str(error)
+print(json.dumps(told))
+"""
 
 
 def call(*command, **options):
@@ -58,3 +70,8 @@ def test_the_quickstart_runs_once_installed(tmp_path, source):
     assert (home / "o/report.html").exists()
     where = call(tmp_path / "env/bin/python", "-c", "import ppcf_fed; print(ppcf_fed.__file__)", **options)
     assert where.startswith(str(site))
+    if source == "wheel":
+        told = json.loads(call(tmp_path / "env/bin/python", "-c", CHECK_ALL, **options))
+        assert told.keys() == {path.stem for path in (ROOT / "scenarios").glob("*.yaml")}
+        assert "https://archive.ics.uci.edu" in told.pop("heart")
+        assert all(text.startswith("No faults") for text in told.values()), told

@@ -28,7 +28,9 @@ def open_workbook(content: bytes, source: str, search: HeaderSearch) -> Sheet:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         headers = []
         for title in book.sheet_names:
-            top = book.get_sheet_by_name(title).to_python(False, MAX_LINES_ABOVE_HEADER + 1)
+            top = book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                False, MAX_LINES_ABOVE_HEADER + 1
+            )
             if shown := [n for n, _ in search.candidates(list(map(str, row)) for row in top)]:
                 headers.append((max(shown), title, shown.index(max(shown))))
         most = max((shown for shown, *_ in headers), default=0)
@@ -39,7 +41,7 @@ def open_workbook(content: bytes, source: str, search: HeaderSearch) -> Sheet:
             raise InputError(
                 f"{source}: the sheets {title!r} and {others[0][0]!r} both have the columns. Keep one."
             )
-        rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
     except (CalamineError, BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise InputError(f"{source}: not a readable workbook ({error}). Save it as .xlsx or CSV.") from None
     source = f"{source}, sheet {title!r}"

@@ -22,6 +22,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**63)]
 class Data(Section):
     train: Path | None = None
     test: Path | None = None
+    needs: Annotated[str, Field(max_length=1_000)] | None = None  # said to whoever names no table
     table_schema: Schema = Field(alias="schema")
     subgroups: tuple[Name, ...] | None = None
     patient_id: Name | None = None
@@ -190,6 +191,7 @@ class Scenario(Section):
         if self.data.train is None and self.hospitals.files is None:
             raise ValueError(
                 "it names no table. Give `data.train` (--set data.train=FILE) or `hospitals.files`"
+                + (f". It needs {self.data.needs}" if self.data.needs else "")
             )
         if self.data.train and self.hospitals.files:
             raise ValueError("give either `data.train` or `hospitals.files`, and not both")
