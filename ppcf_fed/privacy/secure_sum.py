@@ -29,18 +29,24 @@ def neighbours(position: int, members: int, colluding: int) -> set[int]:
     return {(position + step) % members for step in range(-reach, reach + 1)} - {position}
 
 
+def position_of(key: bytes, members: Bytes) -> int:
+    keys = members.view(f"V{KEY_BYTES}").ravel().tolist()
+    if len(set(keys)) < len(keys) or key not in keys:
+        raise RefusalError("the members must be distinct, and include this hospital")
+    return int(keys.index(key))
+
+
 def mask(vector: Ints, private_key: bytes, members: Bytes, colluding: int, request_digest: bytes) -> Ints:
     """`vector` under one mask for each neighbour. Only replies to the very same request cancel."""
     own = X25519PrivateKey.from_private_bytes(private_key)
-    keys = members.view(f"V{KEY_BYTES}").ravel().tolist()
-    own_key = own.public_key().public_bytes_raw()
-    if len(set(keys)) < len(keys) or own_key not in keys:
-        raise RefusalError("the members must be distinct, and include this hospital")
-    position = keys.index(own_key)
+    position = position_of(own.public_key().public_bytes_raw(), members)
     masked = vector.copy()
-    for other in neighbours(position, len(keys), colluding):
-        secret = own.exchange(X25519PublicKey.from_public_bytes(keys[other]))
-        key = HKDF(SHA256(), KEY_BYTES, salt=None, info=b"ppcf-fed mask" + request_digest).derive(secret)
+    for other in neighbours(position, len(members), colluding):
+        secret = own.exchange(X25519PublicKey.from_public_bytes(members[other].tobytes()))
+        # Several public keys give one secret. A member who listed one that matches our other neighbour's
+        # would make our two masks cancel, if they did not depend on the pair.
+        pair = members[sorted((position, other))].tobytes()
+        key = HKDF(SHA256(), KEY_BYTES, None, b"ppcf-fed mask" + request_digest + pair).derive(secret)
         # Each key makes one stream, so the nonce may be constant.
         stream = Cipher(ChaCha20(key, bytes(16)), mode=None).encryptor().update(bytes(vector.nbytes))
         masked += np.frombuffer(stream, "<i8") * (1 if position < other else -1)

@@ -47,3 +47,10 @@ def test_a_member_list_that_repeats_or_omits_this_hospital_is_refused():
     for listed in (members[[0, 1, 1]], members[1:]):
         with pytest.raises(RefusalError):
             secure_sum.mask(np.zeros(1, np.int64), keys[0], listed, 1, b"r")
+
+
+def test_a_member_who_lists_another_spelling_of_a_neighbours_key_does_not_cancel_the_masks():
+    keys, members = consortium(5)
+    members[2] = members[0]
+    members[2, -1] ^= 0x80  # X25519 ignores this bit, so both keys give the same shared secret
+    assert np.abs(secure_sum.mask(np.zeros(50, np.int64), keys[1], members, 1, b"r")).min() > 2**40
