@@ -1,5 +1,7 @@
 """A real hospital's ledger file: every run that it took part in, and every reply."""
 
+import math
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -25,6 +27,15 @@ class Run(Frozen):
     table_digest: str
     sent: tuple[Sent, ...]
 
+    @property
+    def read_rows(self) -> bool:
+        """A run that only enrolled has used no row and no mask."""
+        return len(self.sent) > 1
+
+    @property
+    def private(self) -> bool:
+        return self.memory.ledger.limit.epsilon is not None and self.memory.noise_seed is None
+
 
 class Book(Stored):
     format_version: Literal[1] = 1
@@ -36,3 +47,8 @@ class Book(Stored):
 def cost(memory: Memory, limit: Limit) -> float:
     """What a run cost its most exposed patient, as `limit` counts. The run may have counted otherwise."""
     return max(Ledger(limit=limit, charges=side.charges).spent for side in (memory.ledger, memory.held_out))
+
+
+def total_cost(runs: Iterable[Run], limit: Limit) -> float:
+    """This holds also for a patient who is trained on in one run and held out in the next."""
+    return math.fsum(cost(run.memory, limit) for run in runs)

@@ -1,17 +1,15 @@
 """What a real hospital adds: a ledger on disk that outlasts the run, and a roster that it holds sums to."""
 
-import math
 from datetime import UTC, datetime
 
 from flwr.app import RecordDict
 
-from clients.book import Book, Run, Sent, cost
+from clients.book import Book, Run, Sent, cost, total_cost
 from clients.hospital import Hospital, Memory
 from clients.settings import Settings
-from ppcf_fed.federation.messages import Average, Counts, Enrol, Enrolled, Sum, Task, TrainCritic
+from ppcf_fed.federation.messages import Counts, Enrol, Enrolled, Sum, Task, TrainCritic
 from ppcf_fed.federation.storage import restore, save
 from ppcf_fed.federation.transport import Packed, digest_of
-from ppcf_fed.privacy import secure_sum
 from ppcf_fed.privacy.ledger import Limit, RefusalError
 
 
@@ -48,8 +46,7 @@ class DeployedHospital(Hospital):
         save(self._site.ledger, book.model_dump_json(indent=1).encode())
 
     def _enrol(self, run: str, terms: Enrol) -> Enrolled:
-        # A run that got no further than this has used no mask and no row.
-        self._earlier = tuple(past for past in self._book.runs if len(past.sent) > 1)
+        self._earlier = tuple(past for past in self._book.runs if past.read_rows)
         if any(past.memory.run == run for past in self._earlier):  # its masks would be used again
             raise RefusalError("that run is over")
         if terms.trust in ("local", "alone") and self._site.peers:
@@ -60,27 +57,24 @@ class DeployedHospital(Hospital):
         """The run's own limit, if all of it fits. A run that stopped halfway would spend for nothing."""
         lifetime, limit = self._settings.limit, terms.limit
         if lifetime.epsilon is not None:
-            if limit.order and not lifetime.order:
-                raise RefusalError("sampled training needs `accounting: renyi` in this hospital's limit")
+            if limit.order and (not lifetime.order or lifetime.hospitals_per_patient > 1):
+                raise RefusalError(
+                    "sampled training needs `accounting: renyi` and `hospitals_per_patient: 1` "
+                    "in this hospital's limit"
+                )
             self._require_room(lifetime.cost(limit.noise_for(limit.capacity)))
         return limit
 
     def _admit(self, task: Sum | TrainCritic) -> None:
+        if not set(members := _members(task)) <= self._site.roster.keys():
+            raise RefusalError("a member's key is not on this hospital's roster")
         super()._admit(task)
         if self.memory.noise_seed is not None and not self._settings.rehearsal:
             raise RefusalError("this run has a `noise_seed`, and the hospital is no longer set to rehearse")
         # After an edit, a patient who was trained on could be among the held-out ones.
         if self._book.runs[-1].table_digest != self._site.table_digest:
             raise RefusalError("this hospital's table was replaced during the run")
-        if not isinstance(task, Sum) and task.average is None:
-            return
-        members = _members(task)
-        own = secure_sum.public_key(self._private_key).hex()
-        if not set(members) <= self._site.roster.keys():
-            raise RefusalError("a member's key is not on this hospital's roster")
-        if members and (own not in members or len(set(members)) < len(members)):
-            raise RefusalError("the members must be distinct, and include this hospital")
-        if len(set(members) - {own}) < self._site.peers and not _is_row_count(task):
+        if max(len(members) - 1, 0) < self._site.peers and not _may_go_unmasked(task):
             raise RefusalError(f"this hospital sums only in groups of {self._site.peers + 1} or more")
 
     def _charge(self, task: Sum | TrainCritic) -> None:
@@ -89,7 +83,7 @@ class DeployedHospital(Hospital):
 
     def _require_room(self, for_this_run: float) -> None:
         lifetime = self._settings.limit
-        spent = math.fsum(cost(past.memory, lifetime) for past in self._earlier)
+        spent = total_cost(self._earlier, lifetime)
         if not spent + for_this_run <= lifetime.capacity:
             raise RefusalError(
                 f"this run would pass the hospital's lifetime limit of ε = {lifetime.epsilon:g}; "
@@ -98,12 +92,12 @@ class DeployedHospital(Hospital):
 
 
 def _members(task: Task) -> list[str]:
-    group = task.average if isinstance(task, TrainCritic) else task
-    keys = group.members if isinstance(group, Sum | Average) else None
+    keys = None if isinstance(task, Enrol) else task.members
     return [] if keys is None else [key.tobytes().hex() for key in keys]
 
 
-def _is_row_count(task: Sum | TrainCritic) -> bool:
-    """The hospital's own size, with all of the noise, by which its deep discriminator is weighted."""
-    query = task.query if isinstance(task, Sum) and task.members is None else None
-    return isinstance(query, Counts) and all(axis.size == 1 for axis in query.axes)
+def _may_go_unmasked(task: Sum | TrainCritic) -> bool:
+    """A deep discriminator, and the hospital's size by which it is weighted. Both carry all of the noise."""
+    if isinstance(task, TrainCritic) or task.members is not None:
+        return task.members is None
+    return isinstance(task.query, Counts) and all(axis.size == 1 for axis in task.query.axes)

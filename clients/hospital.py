@@ -71,11 +71,11 @@ class Hospital:
         self._charge(task)
         secret = self._secret(request.round)
         try:
-            return (
-                self._add(task, digest, secret)
-                if isinstance(task, Sum)
-                else self._train(task, digest, secret)
-            )
+            reply = self._add(task, secret) if isinstance(task, Sum) else self._train(task, secret)
+            if isinstance(reply, CriticWeights) or task.members is None:
+                return reply
+            masked = secure_sum.mask(reply.vector, self._private_key, task.members, task.colluding, digest)
+            return Summand(vector=masked)
         except Exception:
             # The server sees the failure, so the charge stands.
             self._remember(round=request.round, digest="")
@@ -115,7 +115,7 @@ class Hospital:
         self.memory = Memory(run=run, ledger=ledger, held_out=ledger, noise_seed=seed)
         return Enrolled(
             name=settings.name,
-            public_key=np.frombuffer(secure_sum.public_key(self._private_key), np.uint8),
+            public_key=np.frombuffer(self._public_key, np.uint8),
             repeatable_noise=seed is not None,
             peers=0,
             colluding=settings.colluding,
@@ -128,7 +128,8 @@ class Hospital:
     def _admit(self, task: Sum | TrainCritic) -> None:
         if not task.columns or max(task.columns) >= len(self._settings.table_schema.columns):
             raise RefusalError("the request's columns are not the schema's")
-        if isinstance(task, Sum) and task.members is not None:
+        if task.members is not None:
+            secure_sum.position_of(self._public_key, task.members)  # so that it refuses before it pays
             needed = min(self._settings.colluding, len(task.members) - 1)
             if task.colluding < needed:
                 raise RefusalError(f"a sum must stay private with {needed} hospitals colluding")
@@ -137,38 +138,34 @@ class Hospital:
         side = "held_out" if _reads_held_out(task) else "ledger"
         self._remember(**{side: getattr(self.memory, side).charged(task.charge)})
 
-    def _add(self, task: Sum, digest: bytes, secret: np.random.Generator) -> Summand:
+    def _add(self, task: Sum, secret: np.random.Generator) -> Summand:
         charge = task.charge
         codes = load_records(self._state, HELD_OUT if _reads_held_out(task) else TRAINING)
         vector = statistic(task.query, codes, self._settings.table_schema)
-        variance = noise.share_variance(
-            charge.noise_multiplier, charge.sensitivity, charge.members, charge.colluding
-        )
         if charge.noise_multiplier:
+            variance = noise.share_variance(
+                charge.noise_multiplier, charge.sensitivity, charge.members, charge.colluding
+            )
             vector = vector + noise.discrete_gaussian(secret, variance, len(vector))
-        if task.members is not None:
-            vector = secure_sum.mask(vector, self._private_key, task.members, task.colluding, digest)
         return Summand(vector=vector)
 
-    def _train(
-        self, task: TrainCritic, digest: bytes, secret: np.random.Generator
-    ) -> CriticWeights | Summand:
+    def _train(self, task: TrainCritic, secret: np.random.Generator) -> CriticWeights | Summand:
         from clients.deep import train_critic  # torch and Opacus take seconds to import
 
-        task = task.of_member(secure_sum.public_key(self._private_key))
+        task = task.of_member(self._public_key)
         weights = train_critic(task, load_records(self._state), secret)
-        if (group := task.average) is None:
+        if task.average is None:
             return CriticWeights(weights=weights)
-        part = np.rint(weights.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE) * task.share * AVERAGE_STEPS).astype(
-            np.int64
-        )
-        return Summand(
-            vector=secure_sum.mask(part, self._private_key, group.members, group.colluding, digest)
-        )
+        part = weights.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE) * task.share * AVERAGE_STEPS
+        return Summand(vector=np.rint(part).astype(np.int64))
 
     def _secret(self, round_: int) -> np.random.Generator:
         seed = self.memory.noise_seed
         return noise.secure_generator(None if seed is None else f"{seed}/{self._settings.name}/{round_}")
+
+    @property
+    def _public_key(self) -> bytes:
+        return secure_sum.public_key(self._private_key)
 
     @property
     def _private_key(self) -> bytes:

@@ -19,7 +19,7 @@ from ppcf_fed.errors import InputError
 from ppcf_fed.federation.messages import VERSION
 from ppcf_fed.federation.storage import restore, save
 from ppcf_fed.frozen import Frozen
-from ppcf_fed.inputs.patients import Hashes, Patients, read_patients, row_hashes
+from ppcf_fed.inputs.patients import Patients, read_patients
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.schema import Codes, Name, Schema
 
@@ -58,6 +58,15 @@ class Terms(Frozen):
     def _has_a_limit(self) -> Self:
         if self.limit.epsilon is None and not self.rehearsal:
             raise ValueError("limit.epsilon is empty. Give the most that all runs together may spend")
+        return self
+
+    @model_validator(mode="after")
+    def _keeps_test_patients_apart(self) -> Self:
+        if self.test and not self.patient_id:
+            raise ValueError(
+                "`test` needs `patient_id`, since no patient may be in both files. "
+                "Name that column, or remove `test` to have a fifth of the table held out"
+            )
         return self
 
 
@@ -173,18 +182,6 @@ def _patients(folder: Path, terms: Terms, schema: Schema) -> tuple[Codes, Codes]
         held_out = table.lots(0)[0] < HELD_OUT_SHARE
         return table.codes[~held_out], table.codes[held_out]
     test = read(terms.test)
-    if table.ids is not None and test.ids is not None:
-        return table.codes, test.codes[~np.isin(test.ids, table.ids)]
-    if _is_drawn_from(row_hashes(test.codes, 0), row_hashes(table.codes, 0)):
-        raise InputError(
-            f"{folder / SETTINGS}: test: many of its rows are also in the table. "
-            "Remove them from one, or remove `test` to have a fifth of the table held out."
-        )
-    return table.codes, test.codes
-
-
-def _is_drawn_from(test: Hashes, table: Hashes) -> bool:
-    """Different patients can have the same row, but no more often than two within the table do."""
-    lone = np.count_nonzero(np.unique(table, return_counts=True)[1] == 1)
-    by_chance = len(test) * (1 - lone / (len(table) + 1))
-    return bool(np.isin(test, table).sum() > 1.5 * by_chance + 5 * by_chance**0.5 + 5)
+    assert table.ids is not None
+    assert test.ids is not None
+    return table.codes, test.codes[~np.isin(test.ids, table.ids)]

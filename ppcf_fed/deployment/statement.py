@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scipy.optimize import brentq
 
-from clients.book import Book, Run, Sent, cost
+from clients.book import Book, Run, Sent, total_cost
 from ppcf_fed.deployment.hospital import LEDGER, SETTINGS, read_pinned, read_terms
 from ppcf_fed.federation.storage import restore
 from ppcf_fed.privacy import accounting
@@ -17,6 +17,7 @@ CONTENTS = {
     "risks": "counts of held-out patients",
     "critic": "network weights",
 }
+EXPOSED = "WARNING: No ε holds for the rows that were read by a run that is marked NOT PRIVATE."
 
 
 def statement(folder: Path) -> str:
@@ -25,7 +26,7 @@ def statement(folder: Path) -> str:
     lines = [line for run in book.runs for line in _run_lines(run, limit)] or ["Nothing has been sent.", ""]
     if limit.epsilon is None:
         return "\n".join([*lines, f"{terms.name} is set to rehearse, and has no limit."])
-    spent = math.fsum(cost(run.memory, limit) for run in book.runs)
+    spent = total_cost(book.runs, limit)
     left = limit.capacity - spent
     drafted = limit.model_copy(update={"draft": None}).capacity - limit.capacity
     note = ", counting the schema's draft" if drafted else ""
@@ -37,6 +38,7 @@ def statement(folder: Path) -> str:
             f"of its lifetime {limit.epsilon:g}, at δ = {limit.delta:g}{note}.",
             room if left > limit.capacity / 1_000 else "No more runs fit.",
             "A run costs the larger of its training and its evaluation, as no patient is in both.",
+            *([EXPOSED] if any(run.read_rows and not run.private for run in book.runs) else []),
         ]
     )
 
@@ -44,7 +46,7 @@ def statement(folder: Path) -> str:
 def _run_lines(run: Run, lifetime: Limit) -> list[str]:
     memory, agreed = run.memory, run.memory.ledger.limit
     terms = "with no limit" if agreed.epsilon is None else f"at ε = {agreed.epsilon:g}, δ = {agreed.delta:g}"
-    warning = "" if agreed.epsilon is not None and memory.noise_seed is None else ", NOT PRIVATE"
+    warning = "" if run.private else ", NOT PRIVATE"
     return [
         f"Run {memory.run[:8]} {terms}{warning}",
         f"  {'Time (UTC)':<21}{'For':<22}{'Of lifetime':>11}{'Bytes':>10}  What was sent",

@@ -19,7 +19,7 @@ from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.tables import Axis, Table, denominator, row_length, shape
 from ppcf_fed.privacy.ledger import Charge, Limit
 from ppcf_fed.privacy.noise import GRID, MAX_SIGMA
-from ppcf_fed.privacy.secure_sum import KEY_BYTES
+from ppcf_fed.privacy.secure_sum import KEY_BYTES, position_of
 from ppcf_fed.privacy.trust import Trust
 from ppcf_fed.schema import Schema
 
@@ -32,6 +32,7 @@ MAX_CRITIC_INPUTS = 128  # a hospital holds this many small integers for each ro
 MAX_HIDDEN = 256
 MAX_BANDS = 1_000
 MAX_ROWS = 1e9
+LEAST_SAMPLE_RATE = 1e-7  # a coin has 53 bits, and would come up more often than a far lower rate is charged
 AVERAGE_STEPS = 2.0**32  # to a unit of weight, in a masked average of networks
 MAX_MAGNITUDE = 1e6  # so that no row can overflow a float
 
@@ -216,7 +217,7 @@ class TrainCritic(Frozen):
     kind: Literal["critic"] = "critic"
     purpose: Purpose
     noise_multiplier: Noise
-    sample_rate: Annotated[float, Field(gt=0, le=1)]
+    sample_rate: Annotated[float, Field(ge=LEAST_SAMPLE_RATE, le=1)]
     steps: Annotated[int, Field(ge=1, le=100_000)]
     clip: Positive
     learning_rate: Positive
@@ -243,9 +244,17 @@ class TrainCritic(Frozen):
         """Masks cancel only where all got the same request, so each member finds its own size in it."""
         if self.average is None:
             return self
-        position = [member.tobytes() for member in self.average.members].index(key)
+        position = position_of(key, self.average.members)
         own = {"noisy_rows": float(self.average.sizes[position]), "seed": self.seed + position}
         return self.model_copy(update=own)
+
+    @property
+    def members(self) -> Bytes | None:
+        return None if self.average is None else self.average.members
+
+    @property
+    def colluding(self) -> int:
+        return 0 if self.average is None else self.average.colluding
 
     @property
     def share(self) -> float:

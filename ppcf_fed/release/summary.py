@@ -35,7 +35,8 @@ def summary(manifest: Manifest, spending: Spending) -> str:
     checking = [
         f"ledger.json lists every reply of each of the {len(spending.hospitals)} hospitals as a Gaussian "
         "mechanism, with its noise multiplier, sampling rate and steps. Compose one hospital's entries "
-        "with any accountant, such as the PLD accountant of Google's dp-accounting.",
+        "with a tight accountant, such as the PLD accountant of Google's dp-accounting. A Rényi one may "
+        "overstate ε by about a tenth.",
         "Take the draft's `threshold_delta` off δ first." * bool(schema.draft),
         "Its `held_out` entries paid for evaluation.json. They concern other patients than those trained on, "
         "so compose them by themselves." * bool(spending.held_out),

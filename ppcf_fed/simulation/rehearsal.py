@@ -15,15 +15,16 @@ from ppcf_fed.deployment.superlink import superlink
 from ppcf_fed.errors import InputError, TrainingError
 from ppcf_fed.federation.grid import Traffic
 from ppcf_fed.federation.messages import VERSION
-from ppcf_fed.inputs.patients import row_hashes
+from ppcf_fed.inputs.patients import Hashes, row_hashes
 from ppcf_fed.release.frames import write_csv
 from ppcf_fed.scenario import Scenario
-from ppcf_fed.schema import Codes
-from ppcf_fed.simulation.cohort import load_cohort
+from ppcf_fed.schema import Codes, Number, Schema
+from ppcf_fed.simulation.cohort import Tables, read_tables, split_tables
 from ppcf_fed.simulation.nodes import losses
 
 MOST_HOSPITALS = 20  # each takes two processes, and half a gigabyte
 PATIENCE_SECONDS = 3_600  # a hospital whose process has ended is given up at once
+PATIENT_ID = "rehearsed patient"
 
 
 def rehearse(scenario: Scenario, hospitals: dict[str, Codes], release: Path) -> Traffic:
@@ -62,11 +63,17 @@ def set_up(scenario: Scenario, hospitals: dict[str, Codes], root: Path) -> tuple
     coordinator.add(centre, cards)
     held_out = _held_out(scenario, list(hospitals))
     for name, home in homes.items():
-        for file, codes in (("table.csv", hospitals[name]), ("test.csv", held_out[name])):
-            with (home / file).open("w", encoding="utf-8", newline="") as output:
-                write_csv(output, schema, iter([codes]), 0)
+        _write_table(home / "table.csv", schema, hospitals[name], first_id=0)
+        _write_table(home / "test.csv", schema, held_out[name], first_id=len(hospitals[name]))
         hospital.join(home, centre / CONSORTIUM)
     return centre, homes
+
+
+def _write_table(path: Path, schema: Schema, codes: Codes, first_id: int) -> None:
+    ids = Number(range=(0, 1e12), decimals=0)
+    numbered = Schema.model_construct(columns=schema.columns | {PATIENT_ID: ids})
+    with path.open("w", encoding="utf-8", newline="") as output:
+        write_csv(output, numbered, iter([np.c_[codes, first_id + np.arange(len(codes))]]), 0)
 
 
 def _terms(scenario: Scenario, name: str, hospitals: int) -> hospital.Terms:
@@ -77,6 +84,7 @@ def _terms(scenario: Scenario, name: str, hospitals: int) -> hospital.Terms:
         version=VERSION,
         table=Path("table.csv"),
         test=Path("test.csv"),
+        patient_id=PATIENT_ID,
         limit=hospital.Lifetime(**limit.model_dump(exclude={"draft"})),
         peers=int(hospitals > 1 and privacy.trust != "local" and not scenario.hospitals.dropouts),
         colluding=privacy.colluding,
@@ -86,8 +94,34 @@ def _terms(scenario: Scenario, name: str, hospitals: int) -> hospital.Terms:
 
 def _held_out(scenario: Scenario, names: list[str]) -> dict[str, Codes]:
     """The scenario's test patients, each at one hospital. A curator has them all."""
-    cohort = load_cohort(scenario)
+    tables = read_tables(scenario)
+    _require_other_patients(tables)
+    cohort = split_tables(scenario, tables)
     dealt = (row_hashes(cohort.test, scenario.seed) % len(cohort.hospitals)).astype(np.int64)
     homes = np.where(cohort.test_homes < 0, dealt, cohort.test_homes)
     parts = {name: cohort.test[homes == position] for position, name in enumerate(cohort.hospitals)}
     return {name: parts.get(name, cohort.test) for name in names}
+
+
+def _require_other_patients(tables: Tables) -> None:
+    """A rehearsal's release has figures on the test patients, who get a whole ε of their own."""
+    train, test = tables.train, tables.test
+    if test is None or test.ids is not None:
+        return
+    if train.ids is not None:
+        fault = "it lacks the column of data.patient_id. Add that"
+    elif _is_drawn_from(row_hashes(test.codes, 0), row_hashes(train.codes, 0)):
+        fault = "many of its rows are also trained on. Remove them"
+    else:
+        return
+    raise InputError(
+        f"data.test: `runtime: flower` needs other patients than it trains on, but {fault}, "
+        "or remove data.test to have a fifth of the table held out."
+    )
+
+
+def _is_drawn_from(test: Hashes, table: Hashes) -> bool:
+    """Different patients can have the same row, but no more often than two within the table do."""
+    lone = np.count_nonzero(np.unique(table, return_counts=True)[1] == 1)
+    by_chance = len(test) * (1 - lone / (len(table) + 1))
+    return bool(np.isin(test, table).sum() > 1.5 * by_chance + 5 * by_chance**0.5 + 5)

@@ -15,7 +15,7 @@ from ppcf_fed.simulation.nodes import losses
 from ppcf_fed.simulation.parties import federate
 from ppcf_fed.simulation.rehearsal import set_up
 from tests.deployment.consortia import MARKER, ROWS, Consortium, Folders
-from tests.support import files, independent_epsilon, scenario_for
+from tests.support import files, independent_epsilon, patients, scenario_for
 
 
 class KilledError(BaseException):
@@ -169,6 +169,16 @@ def test_a_rehearsals_folders_give_the_simulations_release(table, tmp_path, sett
     federate(scenario, hospitals, tmp_path / "local")
     for name in ("model.safetensors", "synthetic.csv"):
         assert ours[name] == files(tmp_path / "local")[name]
+
+
+@pytest.mark.parametrize("patient_id", [None, "id"])
+def test_a_rehearsal_publishes_no_figures_on_patients_who_may_be_trained_on(tmp_path, patient_id):
+    patients(900).assign(id=range(900)).to_csv(tmp_path / "train.csv", index=False)
+    patients(900, seed=int(bool(patient_id))).to_csv(tmp_path / "test.csv", index=False)
+    settings = {"data.test": str(tmp_path / "test.csv"), "data.patient_id": patient_id}
+    scenario = load_scenario(scenario_for(tmp_path / "train.csv"), settings.items())
+    with pytest.raises(InputError, match=r"data\.test"):
+        set_up(scenario, load_cohort(scenario).hospitals, tmp_path)
 
 
 def test_nothing_is_spent_unless_everyone_enrols(consortium):

@@ -79,7 +79,6 @@ def test_a_hospital_will_not_pin_a_roster_that_swapped_its_key(consortium, ppcf)
         ({"peers": 3}, "lists 2 other hospitals"),
         ({"table": "nowhere.csv"}, "nowhere.csv"),
         ({"table": "../bad.csv"}, MARKER),
-        ({"test": "../north.csv"}, "also in the table"),
         ({"patient_id": "age"}, "would publish"),
     ],
 )
@@ -139,3 +138,20 @@ def test_a_patient_with_many_rows_counts_once_and_on_one_side(consortium, test):
 def test_a_fifth_is_held_out(consortium):
     state = hospital.open_node(consortium.root / "north").state
     assert len(load_records(state, HELD_OUT)) == pytest.approx(ROWS["north"] / 5, rel=0.2)
+
+
+def test_without_ids_a_test_file_is_refused_even_where_its_rows_could_be_twins(consortium, ppcf):
+    patients(900).assign(age=50, bmi=25, dose=0).to_csv(consortium.root / "north.csv", index=False)
+    consortium.settle("north", test="../north.csv")
+    code, _, message = ppcf(
+        "hospital", "join", consortium.root / "north", consortium.centre / "consortium.yaml"
+    )
+    assert code == 2
+    assert "needs `patient_id`" in message
+
+
+def test_the_ledger_claims_no_epsilon_after_a_seeded_run(consortium, ppcf):
+    consortium.settle(rehearsal=True)
+    consortium.study(privacy={"noise_seed": 4})
+    consortium.run()
+    assert "No ε holds" in ppcf("hospital", "ledger", consortium.root / "north")[1]

@@ -167,6 +167,17 @@ def test_sampled_training_is_refused_before_it_spends_under_a_limit_that_it_woul
     assert "accounting: renyi" in consortium.request("north", 0, terms(accounting="renyi"))
 
 
+def test_sampled_training_is_refused_where_a_patient_may_attend_several_hospitals(consortium):
+    consortium.settle("north", limit={"epsilon": 5, "accounting": "renyi", "hospitals_per_patient": 2})
+    assert "hospitals_per_patient: 1" in consortium.request("north", 0, terms(accounting="renyi"))
+
+
+def test_a_sample_rate_too_fine_for_the_coin_is_refused(enrolled, recording):
+    task = first(recording, lambda task: isinstance(task, TrainCritic))
+    task = task.model_copy(update={"average": None, "sample_rate": 1e-300})
+    assert "malformed" in enrolled.request("north", 1, task)
+
+
 def test_held_out_patients_have_a_limit_too(enrolled, recording):
     classifier = recording.release.model.classifier
     task = count(enrolled.keys(), 4.3).model_copy(update={"query": Risks(classifier=classifier, cuts=[0.2])})
