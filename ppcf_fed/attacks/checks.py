@@ -70,15 +70,16 @@ def smallest_shortfall(noises: Noises) -> float:
 
 
 def fresh_noise(noises: Noises) -> Check:
-    """The least likely correlation between the noise of two messages, in one run or in two."""
+    """The chance of so strong a correlation between the noise of any two messages, in one run or in two."""
     long = [(purpose, values[: COMPARED[1]]) for purpose, values in noises if len(values) >= COMPARED[0]]
-    found = [(1.0, 0.0, "")]
+    found = [(1.0, "")]
     for (purpose, first), (_, second) in combinations(long, 2):
         first, second = first[: len(second)], second[: len(first)]
         cosine = first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-300)
-        found.append((betainc((len(first) - 1) / 2, 0.5, max(0, 1 - cosine**2)), abs(cosine), purpose))
-    chance, cosine, purpose = min(found)
-    return Check(bool(chance * len(found) > FALSE_ALARM), float(cosine), purpose)
+        found.append((betainc((len(first) - 1) / 2, 0.5, max(0, 1 - cosine**2)), purpose))
+    least, purpose = min(found)
+    chance = min(1.0, float(least * len(found)))
+    return Check(chance > FALSE_ALARM, chance, purpose)
 
 
 def clipping(messages: list[Message], schema: Schema, rows: Codes, random: np.random.Generator) -> Check:

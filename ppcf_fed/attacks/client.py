@@ -1,6 +1,5 @@
 """A provider as any client meets it, with every query counted."""
 
-import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -15,8 +14,6 @@ from ppcf_fed.policy import Policy
 from ppcf_fed.provider.provider import Provider
 from ppcf_fed.release.frames import to_frame
 from ppcf_fed.schema import Category, Codes, Schema
-
-PATIENTS_AT_ONCE = 500
 
 # Patients and k in, the objects of `ppcf explain --json` out. With k = 0, only decisions and risks.
 Ask = Callable[[pd.DataFrame, int], Iterable[dict[str, Any]]]
@@ -70,11 +67,7 @@ class Client:
             raise OverBudgetError(f"{self.queries + len(patients)} queries, of a budget of {self._budget}")
         self.queries += len(patients)
         frame = to_frame(self.schema, patients).drop(columns=self.schema.target)
-        results = [
-            result
-            for start in range(0, len(frame), PATIENTS_AT_ONCE)
-            for result in self._ask(frame[start : start + PATIENTS_AT_ONCE], min(k, self.policy.max_k))
-        ]
+        results = list(self._ask(frame, min(k, self.policy.max_k))) if len(frame) else []
         options = [result.get("counterfactuals", []) for result in results]
         owners = np.repeat(np.arange(len(patients)), np.array(list(map(len, options)), int))
         found = [option for each in options for option in each]
@@ -97,6 +90,11 @@ class Client:
         return self.schema.codes(rows)
 
 
+def as_records(frame: pd.DataFrame) -> list[Any]:
+    """A mapping for each row, with None for a blank."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
 def in_process(provider: Provider) -> Ask:
     def ask(patients: pd.DataFrame, k: int) -> Iterable[Any]:
         if not k:
@@ -106,10 +104,14 @@ def in_process(provider: Provider) -> Ask:
     return ask
 
 
-def over_http(session: httpx.Client) -> Ask:
+def over_http(session: httpx.Client, patients_at_once: int) -> Ask:
     def ask(patients: pd.DataFrame, k: int) -> Iterable[dict[str, Any]]:
-        body = {"patients": json.loads(patients.to_json(orient="records", double_precision=15))}
-        reply = session.post("/explain", json=body | {"k": k}) if k else session.post("/predict", json=body)
-        return reply.raise_for_status().json()["results"]
+        records = as_records(patients)
+        for start in range(0, len(records), patients_at_once):
+            body = {"patients": records[start : start + patients_at_once]}
+            reply = (
+                session.post("/explain", json=body | {"k": k}) if k else session.post("/predict", json=body)
+            )
+            yield from reply.raise_for_status().json()["results"]
 
     return ask

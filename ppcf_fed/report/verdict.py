@@ -70,7 +70,10 @@ def _membership(figures: Figures) -> str:
     limit = figures["limit_auc"]
     told = f"{_auc(figures)}; " + (f"the ledger allows {limit:.2f}" if limit else "no ledger limits it")
     if not _found(figures):
-        return f"No attack told who was trained on clearly better than guessing ({told})."
+        few = " The candidates were too few to test that limit." * bool(
+            limit and figures["interval"][1] > limit
+        )
+        return f"No attack told who was trained on clearly better than guessing ({told}).{few}"
     unlike = " The test rows differ from the training rows, which alone may explain this." * _found(
         figures["blind"]
     )
@@ -124,12 +127,12 @@ def _audit(figures: Figures) -> str:
         return f"THE AUDIT FAILED: {'; '.join(reasons)}. Do not share the release."
     exposed = figures["noise_that_canaries_expose"]
     canaries = (
-        f"the canaries, a cut to {exposed:.1%}".replace(".0%", "%")
+        f"The canaries would have seen it cut to {100 * exposed:g}%."
         if exposed
-        else "at this ε and size, the canaries none"
+        else "The canaries were too few to refute this ε."
     )
     return (
         f"The audit found no fault: its canaries prove an ε of at least {bound:.2f}, against the claimed "
         f"{claim:g}, and its {len(figures['checks'])} direct checks passed. Those would have seen the noise "
-        f"cut to {figures['noise_that_checks_expose']:.0%} of the stated; {canaries}."
+        f"cut to {figures['noise_that_checks_expose']:.0%} of the stated. {canaries}"
     )

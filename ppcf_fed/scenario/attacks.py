@@ -1,6 +1,6 @@
 """How a scenario's release is served, and the attacks that probe it."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -8,6 +8,8 @@ from ppcf_fed.errors import suggest
 from ppcf_fed.policy import MAX_K, Policy
 from ppcf_fed.scenario.section import Section
 from ppcf_fed.schema import Category, Name, Schema
+
+MOST_ANSWERS = 50_000  # to one thief
 
 K = Annotated[int, Field(ge=1, le=MAX_K)]
 Listed = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
@@ -81,6 +83,12 @@ class Extraction(Section):
     variants: Annotated[tuple[ExtractionVariant, ...], Listed, Some] | None = None
     queries: Annotated[int, Field(ge=10, le=5_000)] = 400
     k: K = 4
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        if self.queries * self.k > MOST_ANSWERS:
+            raise ValueError(f"queries times k is over {MOST_ANSWERS:,}. Lower one")
+        return self
 
 
 class Audit(Section):

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import logit
 from sklearn.ensemble import ExtraTreesClassifier
 
+from ppcf_fed.attacks.client import as_records
 from ppcf_fed.attacks.population import Population
 from ppcf_fed.frozen import Floats
 from ppcf_fed.provider.provider import Provider
@@ -62,8 +63,7 @@ class RealRows:
             asking, among = np.flatnonzero(told["decision"] != goal), self._by_decision[goal]
             _, nearest = self._population.nearest(codes[asking], among, k)
             found = self._noised(among[nearest.ravel()])
-            frame = to_frame(schema, found).drop(columns=schema.target).astype(object)
-            changes = frame.where(frame.notna(), None).to_dict("records")
+            changes = as_records(to_frame(schema, found).drop(columns=schema.target))
             risks = self._provider.predictions(schema.rows(found))["risk"]
             for owner, changed, risk in zip(asking.repeat(nearest.shape[1]), changes, risks, strict=True):
                 options[owner].append({"changes": changed, "risk": risk})

@@ -13,7 +13,7 @@ from ppcf_fed.attacks.canaries import lower_bound
 from ppcf_fed.privacy import noise
 from ppcf_fed.report.verdict import alarming, verdict
 from ppcf_fed.scenario.attacks import Audit
-from ppcf_fed.simulation import parties
+from ppcf_fed.simulation import cohort, parties
 from ppcf_fed.simulation.games import audit
 
 pytestmark = pytest.mark.usefixtures("hasty_server")
@@ -104,6 +104,15 @@ def test_the_checks_expose_bin_edges_read_from_the_data(stage, monkeypatch):
     monkeypatch.setattr(parties, "hospital_contexts", peek)
     monkeypatch.setattr(server.encoder, "_edges", cut_at_the_largest_value)
     assert failed(audit.audit_figures(stage(), CHECKS_ONLY)) == {"public_requests": "column histograms"}
+
+
+def test_the_checks_expose_a_shuffled_split(stage, monkeypatch):
+    sound = cohort._deal
+    monkeypatch.setattr(
+        cohort, "_deal", lambda lots, *rest: np.random.default_rng(0).permutation(sound(lots, *rest))
+    )
+    usual = stage()
+    assert not audit.paired_checks(usual.scenario, usual.members[:500], 2)["split"].passed
 
 
 def test_the_bound_has_the_known_values(monkeypatch):

@@ -1,6 +1,8 @@
 """Attacks as a user asks for them, and what the run then writes."""
 
 import json
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ import ppcf_fed
 from ppcf_fed import InputError
 from ppcf_fed.scenario import Scenario, load_scenario, load_variants
 from ppcf_fed.web.hosting import serve
+from tests.processes import family, run_command, wait_until
 from tests.support import files, patients, scenario_for
 
 SMALL = {
@@ -110,3 +113,24 @@ def test_a_sweep_shows_the_attacks_and_a_baseline_is_never_a_private_release(tab
         serve(ppcf_fed.load(baseline), "127.0.0.1", 0)
     page = (tmp_path / "report.html").read_text()
     assert all(text in page for text in ("Linkage risk", "(leaked)", "Releasing all 2 private runs"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.xdist_group("ray")
+def test_a_sweep_on_ray_trains_its_shadows_as_tasks(table, tmp_path):
+    scenario = scenario_for(table, hospitals={"count": 2}, runtime="ray", ray={"workers": 1})
+    scenario["synthesizer"]["discriminators"] = "wide"
+    scenario |= {
+        "attacks": {"membership": SMALL["membership"] | {"variants": "likelihood"}},
+        "sweep": {"repeats": 1},
+    }
+    with family(run_command(tmp_path, scenario)) as run:
+        wait_until(lambda: run.process.poll() is not None or _training_a_shadow(run))
+        assert run.process.poll() is None
+        assert run.process.wait() == 0
+    assert pd.read_csv(tmp_path / "out/sweep.csv")["attacks.membership.auc"].between(0.3, 0.7).all()
+
+
+def _training_a_shadow(run):
+    listing = ["ps", "-o", "args=", "-p", ",".join(map(str, run.alive()))]
+    return b"ray::_on_one_thread" in subprocess.run(listing, capture_output=True).stdout

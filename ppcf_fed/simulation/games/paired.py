@@ -45,7 +45,7 @@ def paired_checks(scenario: Scenario, rows: Codes, hospitals: int) -> dict[str, 
     moved = (before - after).total() + (after - before).total()
     return {
         "public_requests": Check(not differing, len(differing), next(iter(differing), "")),
-        "split": Check(moved <= 1, moved),
+        "split": Check(moved <= 1, max(moved - 1, 0)),
     }
 
 

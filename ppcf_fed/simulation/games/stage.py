@@ -21,6 +21,7 @@ from ppcf_fed.simulation.baselines import Forest, RealRows, with_classifier
 from ppcf_fed.simulation.shadows import shadow_run
 
 SHADOW_HOSPITALS = 5  # at most: an adversary's few rows do not fill more
+PATIENTS_A_REQUEST = 100  # so that the widest table's stay under the limit of bytes
 
 Result = TypeVar("Result")
 
@@ -55,13 +56,15 @@ class Stage:
         if self.scenario.attacks.over == "process":
             yield self._client(self.provider, self.members, budget)
             return
+        from ppcf_fed.web.contract import most_patients
         from ppcf_fed.web.hosting import served
 
         with (
             served(self.provider) as url,
             httpx.Client(base_url=url, trust_env=False, timeout=None) as session,
         ):
-            yield Client(over_http(session), self.schema, self.provider.policy, budget)
+            ask = over_http(session, min(most_patients(self.provider.policy), PATIENTS_A_REQUEST))
+            yield Client(ask, self.schema, self.provider.policy, budget)
 
     def shadow_clients(self, tables: list[Codes]) -> list[Client]:
         names = list(self.hospitals)[:SHADOW_HOSPITALS]
@@ -84,7 +87,7 @@ class Stage:
         """`work(scenario, *case)` for each case, under a seed of its own. On Ray, each is a task."""
         scenario, spread = scenario or self.scenario, starmap
         if scenario.runtime == "ray":
-            from ppcf_fed.simulation.ray_runtime.work import spread  # type: ignore[assignment]
+            from ppcf_fed.simulation.ray_runtime.shadows import spread  # type: ignore[assignment]
         seeds = self.random(title).integers(2**62, size=len(cases)).tolist()
         calls = [
             (scenario.model_copy(update={"seed": s}), *case) for s, case in zip(seeds, cases, strict=True)

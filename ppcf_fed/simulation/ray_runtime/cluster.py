@@ -18,6 +18,7 @@ from ppcf_fed import progress
 from ppcf_fed.errors import InputError
 from ppcf_fed.scenario.model import Ray
 
+RETRIES = 5  # of a task whose worker is lost
 # No usage report, and no warning about accelerators that we do not use.
 SWITCHES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}

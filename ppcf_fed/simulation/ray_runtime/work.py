@@ -1,6 +1,6 @@
 """What runs on Ray. Rows and results travel through Ray, so its workers need share no disk."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -15,9 +15,8 @@ from ppcf_fed.federation.grid import Deliver, Nodes
 from ppcf_fed.scenario import Scenario
 from ppcf_fed.simulation.cohort import Tables
 from ppcf_fed.simulation.jobs import Job, Outcome, perform
+from ppcf_fed.simulation.ray_runtime.cluster import RETRIES
 from ppcf_fed.startup import relax_collector
-
-RETRIES = 5
 
 
 class _Ward:
@@ -61,23 +60,6 @@ def in_actors(workers: int, contexts: list[Context]) -> Iterator[Deliver]:
 def perform_in_worker(scenario: Scenario, tables: Tables) -> Outcome:
     relax_collector()
     return perform(scenario, tables)
-
-
-def spread(work: Callable[..., Any], calls: list[tuple[Any, ...]]) -> Iterator[Any]:
-    """`work` for each call, as tasks, in order. A run of a sweep lends its core while it waits for them."""
-    task: Any = ray.remote(num_cpus=1, max_retries=RETRIES)(_on_one_thread)
-    try:
-        yield from map(ray.get, [task.remote(work, *call) for call in calls])
-    except RayError as error:
-        raise TrainingError(f"A shadow run failed: {str(error).strip().splitlines()[-1]}") from None
-
-
-def _on_one_thread(work: Callable[..., Any], *arguments: Any) -> Any:
-    from ppcf_fed.simulation.threads import one_thread
-
-    relax_collector()
-    with one_thread():
-        return work(*arguments)
 
 
 def as_tasks(workers: int, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
