@@ -1,5 +1,6 @@
 # How fast can the model be stolen? What does each defence buy, and what does it cost the patient?
 data: {train: nhanes/train.csv, test: nhanes/test.csv, schema: nhanes/columns.yaml}
+privacy: {noise_seed: 0} # so that every setting defends the same model
 attacks:
   extraction: {queries: 200}
 sweep:

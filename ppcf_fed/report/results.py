@@ -24,7 +24,10 @@ class Result:
         return ", ".join(f"{key} = {self.setting(key)}" for key in self.variant.settings)
 
     def setting(self, key: str | None) -> str:
-        return "" if key is None else setting_text(self.variant.settings[key])
+        value = "" if key is None else self.variant.settings[key]
+        if isinstance(value, dict) and value:
+            return ", ".join(f"{name}: {setting_text(inner)}" for name, inner in value.items())
+        return setting_text(value)
 
     def figure(self, *path: str) -> float | None:
         value: Any = self.metrics

@@ -1,0 +1,64 @@
+"""The figures that a sweep's report follows from run to run."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    axis: str
+    path: tuple[str, ...]
+    style: str = ".3f"
+
+
+AUC = Measure("AUC", "Test AUC (higher is better)", ("classifier", "auc"))
+DISTANCE = Measure(
+    "the synthetic rows' error",
+    "Two-column distance (lower is better)",
+    ("synthetic", "tvd2"),
+    ".1%",
+)
+MEASURES = [
+    AUC,
+    DISTANCE,
+    Measure(
+        "the share of sound answers",
+        "Sound answers (higher is better)",
+        ("explanations", "helps_without_noise"),
+        ".0%",
+    ),
+    Measure("the share answered", "Patients with an answer", ("explanations", "coverage"), ".0%"),
+]
+MEMBERSHIP = Measure("membership AUC", "Membership AUC (0.5 is guessing)", ("attacks", "membership", "auc"))
+FIDELITY = Measure(
+    "a stolen copy's fidelity", "Fidelity of a stolen copy", ("attacks", "extraction", "fidelity"), ".1%"
+)
+AUDIT = Measure(
+    "the audit's lower bound",
+    "The audit's lower bound on ε",
+    ("attacks", "audit", "epsilon_lower_bound"),
+    ".2f",
+)
+ATTACKS = [
+    MEMBERSHIP,
+    Measure("linkage risk", "Linkage risk", ("attacks", "linkage", "risk"), ".2f"),
+    *(
+        Measure(
+            f"the AUC for {what}",
+            f"AUC for {what}",
+            ("attacks", "property", "variants", variant, "auc"),
+            ".2f",
+        )
+        for variant, what in (
+            ("cohort", "the cohort's property"),
+            ("hospital", "a hospital's property"),
+            ("hospital-sums", "a hospital's, from sums"),
+        )
+    ),
+    FIDELITY,
+    AUDIT,
+]
+LIMITS = {
+    MEMBERSHIP: ("The ledger's limit", ("attacks", "membership", "limit_auc")),
+    AUDIT: ("The claimed ε", ("attacks", "audit", "epsilon")),
+}
