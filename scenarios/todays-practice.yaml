@@ -4,4 +4,4 @@ privacy: {trust: none}
 explanations: {model: overfitted}
 attacks: [membership, linkage]
 sweep:
-  explanations.source: [real, real-noised, synthetic]
+  explanations.source: [real, real-noised]

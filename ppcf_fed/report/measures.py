@@ -9,6 +9,7 @@ class Measure:
     axis: str
     path: tuple[str, ...]
     style: str = ".3f"
+    spans: tuple[float, ...] = ()  # values that its axis always takes in
 
 
 AUC = Measure("AUC", "Test AUC (higher is better)", ("classifier", "auc"))
@@ -41,13 +42,14 @@ AUDIT = Measure(
 )
 ATTACKS = [
     MEMBERSHIP,
-    Measure("linkage risk", "Linkage risk", ("attacks", "linkage", "risk"), ".2f"),
+    Measure("linkage risk", "Linkage risk", ("attacks", "linkage", "risk"), ".2f", (0, 1)),
     *(
         Measure(
             f"the AUC for {what}",
             f"AUC for {what}",
             ("attacks", "property", "variants", variant, "auc"),
             ".2f",
+            (0.5, 1),
         )
         for variant, what in (
             ("cohort", "the cohort's property"),

@@ -77,7 +77,12 @@ def _draw(panel: Panel, title: str, measure: Measure, curves: dict[str, dict[str
     room = max(high - low, 0.02) / 2  # a very wide interval is cut off, so that the means stay readable
     top = math.inf if measure == AUDIT else 1
     ends = [min(max(end, low - room, 0), high + room, top) for p in points for end in p.interval or [p.y]]
-    return Plot(title, _scale(panel), linear_scale(measure.axis, ends, percent="%" in measure.style), lines)
+    return Plot(
+        title,
+        _scale(panel),
+        linear_scale(measure.axis, [*ends, *measure.spans], percent="%" in measure.style),
+        lines,
+    )
 
 
 def _scale(panel: Panel) -> Scale:

@@ -124,7 +124,7 @@ def test_a_sweep_on_ray_trains_its_shadows_as_tasks(table, tmp_path):
         "attacks": {"membership": SMALL["membership"] | {"variants": "likelihood"}},
         "sweep": {"repeats": 1},
     }
-    with family(run_command(tmp_path, scenario)) as run:
+    with family(run_command(tmp_path, scenario), RAY_worker_niceness="0") as run:
         wait_until(lambda: run.process.poll() is not None or _training_a_shadow(run))
         assert run.process.poll() is None
         assert run.process.wait() == 0
