@@ -56,7 +56,7 @@ def split_tables(scenario: Scenario, tables: Tables) -> Cohort:
     if tables.test is None:
         train, test = train.take(lots >= TEST_SHARE), train.take(lots < TEST_SHARE)
     else:
-        test, _ = _settle(_not_trained_on(tables.test, tables.train), scenario)
+        test, _ = _settle(_at_few_hospitals(_not_trained_on(tables.test, tables.train), scenario), scenario)
     if not len(train.codes):
         raise InputError(f"{data.train or 'hospitals.files'}: no rows to train on. Add some.")
     order = np.argsort(train.homes, kind="stable")
@@ -97,7 +97,7 @@ def _read(path: Path, data: Data, patient_id: str | None, site: Site | None) -> 
 
 
 def _read_test(path: Path, data: Data, site: Site | None) -> Patients:
-    """Test patients may come from anywhere, and need no id: they are not in the release."""
+    """Test patients may come from anywhere, and need no id, unless a rehearsal publishes figures on them."""
     names = open_sheet(path, data.table_schema.columns, data.encoding).names
     patient_id = data.patient_id if data.patient_id and locate(names, [data.patient_id], "")[0] else None
     if site:
@@ -119,11 +119,11 @@ def _joined(parts: list[Patients]) -> Patients:
     )
 
 
-def _at_few_hospitals(train: Patients, scenario: Scenario) -> Patients:
-    if train.ids is None:
-        return train
-    places = ranks(train.ids, row_hashes(train.homes[:, None], train.ids))
-    return train.take(places < scenario.privacy.hospitals_per_patient)
+def _at_few_hospitals(patients: Patients, scenario: Scenario) -> Patients:
+    if patients.ids is None:
+        return patients
+    places = ranks(patients.ids, row_hashes(patients.homes[:, None], patients.ids))
+    return patients.take(places < scenario.privacy.hospitals_per_patient)
 
 
 def _not_trained_on(test: Patients, train: Patients) -> Patients:
