@@ -1,5 +1,6 @@
 """What several commands share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,8 +28,10 @@ def method(name: str | None, variant: str | None, weights: tuple[float, float] |
     return {"method": name or "dice", "dice": dice}
 
 
-def pair(option: str, text: str, form: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals or not key.strip():
+def pair(option: str, text: str, form: str, keys: Iterable[str] = ()) -> tuple[str, str]:
+    """`text` cut at its first `=`, or after the longest of `keys`, which may hold one."""
+    known = max((key for key in keys if text.startswith(f"{key}=")), key=len, default="")
+    key, equals, value = text.removeprefix(known).partition("=")
+    if not equals or not (key := (known + key).strip()):
         raise InputError(f"{option} {text}: write it as {form}.")
-    return key.strip(), value
+    return key, value

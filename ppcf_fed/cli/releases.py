@@ -58,13 +58,16 @@ def explain(
     from ppcf_fed.explain import wording
 
     provider = ppcf_fed.load(release)
-    spans = (pair("--range", text, "COLUMN=LOW:HIGH") for text in ranges or [])
+    columns, spans = provider.task.schema.columns, dict[str, list[str]]()
+    for name, ends in (pair("--range", text, "COLUMN=LOW:HIGH", columns) for text in ranges or []):
+        whole = ends in getattr(columns.get(name), "categories", ())  # a category may hold a colon
+        spans.setdefault(name, []).extend([ends] if whole else ends.split(":"))
     request = provider.request(
         k=k,
         fixed=fix,
-        ranges={name: ends.split(":") for name, ends in spans},
+        ranges=spans,
         max_changes=max_changes,
-        weights=dict(pair("--weight", text, "COLUMN=WEIGHT") for text in weight or []),
+        weights=dict(pair("--weight", text, "COLUMN=WEIGHT", columns) for text in weight or []),
         margin=margin,
         **options.method(method, dice, dice_weights),
     )
@@ -93,6 +96,8 @@ def sample(
     """Print more synthetic rows, as CSV. They cost no privacy."""
     from ppcf_fed import progress
 
-    categories = dict(pair("--where", text, "COLUMN=CATEGORY") for text in where or [])
+    provider = ppcf_fed.load(release)
+    names = provider.task.schema.names
+    categories = dict(pair("--where", text, "COLUMN=CATEGORY", names) for text in where or [])
     with progress.shown(not sys.stdout.isatty()):
-        ppcf_fed.load(release).write_sample(sys.stdout, n, seed, categories)
+        provider.write_sample(sys.stdout, n, seed, categories)

@@ -6,6 +6,8 @@ from ppcf_fed.explain.query import Candidates, Query
 from ppcf_fed.frozen import Ints
 from ppcf_fed.schema import Codes
 
+VALUES_AT_ONCE = 400_000  # in the rows that are tried, one for each change
+
 
 def last_check(query: Query, owners: Ints, rows: Codes) -> Candidates:
     """The candidates that may be returned, without their idle changes.
@@ -23,6 +25,9 @@ def last_check(query: Query, owners: Ints, rows: Codes) -> Candidates:
 def without_idle_changes(query: Query, owners: Ints, rows: Codes) -> Codes:
     """Undo, dearest first, each change that neither the outcome nor the request's ranges need."""
     own, free = query.own[owners], ~query.forced[owners]
+    if len(rows) > 1 and np.count_nonzero(rows != own) * rows.shape[1] > VALUES_AT_ONCE:
+        halves = zip(np.array_split(owners, 2), np.array_split(rows, 2), strict=True)
+        return np.concatenate([without_idle_changes(query, *half) for half in halves])
     rows, unsettled = rows.copy(), np.arange(len(rows))
     while len(unsettled):
         positions, columns = np.nonzero((rows != own)[unsettled] & free[unsettled])

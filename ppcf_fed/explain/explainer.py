@@ -6,13 +6,13 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ppcf_fed import progress
 from ppcf_fed.explain.check import last_check
 from ppcf_fed.explain.choice import VARIETY_WORTH, choose
-from ppcf_fed.explain.levers import measure_levers
+from ppcf_fed.explain.levers import hopeless
 from ppcf_fed.explain.query import Candidates, Query, joined
+from ppcf_fed.explain.reasons import ALREADY, reasons
 from ppcf_fed.explain.request import Request
 from ppcf_fed.explain.search import safer
 from ppcf_fed.explain.task import Task
@@ -57,10 +57,12 @@ def explain(task: Task, patients: Rows, request: Request, policy: Policy) -> Ite
             for goal in (wanted, 1 - wanted)[: 1 + policy.both_outcomes]:
                 if len(asking := np.flatnonzero(decisions != goal)):
                     query = Query(task, request, batch[asking], own[asking], goal)
-                    for patient, found in enumerate(_counterfactuals(query, policy)):
-                        answers[int(asking[patient])] = _reason(query, patient, len(found)), found
+                    owners, rows = answer(query)
+                    why = reasons(query, np.bincount(owners, minlength=len(asking)), answer)
+                    options = _counterfactuals(query, owners, rows, policy)
+                    answers |= zip(asking.tolist(), zip(why, options, strict=True), strict=True)
             for row, (risk, decision) in enumerate(zip(risks.tolist(), decisions.tolist(), strict=True)):
-                reason, found = answers.get(row, ("This patient already has the wanted outcome.", []))
+                reason, found = answers.get(row, (ALREADY, []))
                 yield Explanation(start + row, None if policy.hide_risk else risk, decision, reason, found)
             advance(len(batch))
 
@@ -68,7 +70,7 @@ def explain(task: Task, patients: Rows, request: Request, policy: Policy) -> Ite
 def answer(query: Query) -> Candidates:
     """The answers, each patient's best first."""
     method = query.request.method
-    if not query.task.mutable or not len(query.own) or (method != "search" and _hopeless(query).all()):
+    if not query.task.mutable or not len(query.own) or (method != "search" and hopeless(query).all()):
         return query.everyone[:0], query.own[:0]
     propose = getattr(import_module(f"{__package__}.{method}"), method)  # some take seconds to import
     chosen = choose(query, *last_check(query, *propose(query)))
@@ -91,16 +93,8 @@ def user_value(spec: Column, value: float) -> Value:
     return int(value) if spec.places == 0 and value.is_integer() else value
 
 
-def _hopeless(query: Query) -> NDArray[np.bool_]:
-    """Patients for whom every column's best value together is not enough. Only sums of curves can tell."""
-    if not query.task.additive or not query.task.mutable:
-        return np.full(len(query.own), not query.task.mutable)
-    levers = measure_levers(query, query.start)
-    return ((levers.best * levers.leading).sum(axis=1) < 1) & ~query.wins(query.start)
-
-
-def _counterfactuals(query: Query, policy: Policy) -> list[list[Counterfactual]]:
-    task, (owners, rows) = query.task, answer(query)
+def _counterfactuals(query: Query, owners: Ints, rows: Codes, policy: Policy) -> list[list[Counterfactual]]:
+    task = query.task
     names, specs = task.schema.names, task.schema.specs
     risks = [None] * len(rows) if policy.hide_risk else task.classifier.risk(rows).tolist()
     options = [Counterfactual({}, risk) for risk in risks]
@@ -112,20 +106,3 @@ def _counterfactuals(query: Query, policy: Policy) -> list[list[Counterfactual]]
     for owner, option in zip(owners.tolist(), options, strict=True):
         found[owner].append(option)
     return found
-
-
-def _reason(query: Query, patient: int, found: int) -> str | None:
-    request = query.request
-    if found == request.k:
-        return None
-    if (stuck := query.forced[patient] & (query.start[patient] == query.own[patient])).any():
-        column = int(stuck.argmax())
-        name = query.task.schema.specs[column].label or query.task.schema.names[column]
-        return f"The rules do not let {name} reach the range that was asked for."
-    if request.method != "search" and not _hopeless(query)[patient]:
-        return (
-            f"The {request.method} method found {f'only {found}' if found else 'none'} that the rules allow."
-        )
-    if found:
-        return f"The search found only {found} that the rules allow."
-    return "No allowed change was enough: what is fixed, blank or limited by the rules decides by itself."

@@ -92,6 +92,14 @@ def measure_levers(query: Query, anchor: Codes) -> Levers:
     return Levers(columns[order], strides[at], units[order], leading[at], steps[at], gains[at])
 
 
+def hopeless(query: Query) -> NDArray[np.bool_]:
+    """Patients for whom every column's best value together is not enough. Only sums of curves can tell."""
+    if not query.task.additive or not query.task.mutable:
+        return np.full(len(query.own), not query.task.mutable)
+    levers = measure_levers(query, query.start)
+    return ((levers.best * levers.leading).sum(axis=1) < 1) & ~query.wins(query.start)
+
+
 def _number_steps(query: Query, anchor: Codes, columns: Ints, ways: Ints) -> Ints:
     """The steps from the start to each landmark that the rules allow. They are 0 where none is."""
     task, start = query.task, query.start[:, columns]

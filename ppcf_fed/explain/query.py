@@ -20,7 +20,7 @@ class Query:
 
     def __init__(self, task: Task, request: Request, patients: Rows, own: Codes, wanted: int) -> None:
         self.task, self.request, self.own, self.wanted = task, request, own, wanted
-        self.everyone = np.arange(len(own))
+        self.patients, self.everyone = patients, np.arange(len(own))
         self._sign = 1 if wanted else -1
         self._goal = min(max(task.threshold + self._sign * request.margin, 1e-15), 1 - 1e-15)
         self.weights = np.ones(own.shape[1])

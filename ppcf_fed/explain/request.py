@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field, ValidationError
 
 from ppcf_fed.errors import InputError, suggest
@@ -14,6 +15,8 @@ from ppcf_fed.release.model import Manifest
 from ppcf_fed.schema import MAX_CATEGORIES, MAX_COLUMNS, Category, Column, Schema
 
 USUAL_K = 4
+MOST_FAULTS = 1_000  # describing each would take more time and memory than an answer does
+NO_END = 1e18
 
 _Few = Field(max_length=MAX_COLUMNS)
 
@@ -24,7 +27,7 @@ class Limits(Frozen):
     k: Annotated[int, Field(ge=1, le=MAX_K)] | None = Field(None, description="How many answers to look for")
     fixed: Annotated[list[str], _Few] = Field([], description="Columns that this patient cannot change")
     ranges: Annotated[dict[str, Annotated[list[Any], Field(max_length=MAX_CATEGORIES)]], _Few] = Field(
-        {}, description="By column, where every answer must lie: [lowest, highest], or a list of categories"
+        {}, description="By column, where answers must lie: [lowest, highest], either null, or categories"
     )
     max_changes: Annotated[int, Field(ge=1, le=MAX_COLUMNS)] = Field(
         MAX_COLUMNS, description="The most columns that an answer may change"
@@ -70,7 +73,7 @@ def read_request(asked: Mapping[str, Any], manifest: Manifest, policy: Policy) -
             f"margin: no risk is {margin:g} past the threshold of {manifest.threshold:g}. "
             f"Give less than {room:g}."
         )
-    ranges = {_column("ranges", name, schema): values for name, values in given.ranges.items()}
+    ranges = _by_column("ranges", given.ranges, schema)
     return Request(
         k=given.k or min(USUAL_K, policy.max_k),
         method=given.method or ("dice" if given.dice else policy.method),
@@ -78,7 +81,7 @@ def read_request(asked: Mapping[str, Any], manifest: Manifest, policy: Policy) -
         fixed=[_column("fixed", name, schema) for name in given.fixed],
         ranges={c: _range(schema.names[c], schema.specs[c], values) for c, values in ranges.items()},
         max_changes=given.max_changes,
-        weights={_column("weights", name, schema): weight for name, weight in given.weights.items()},
+        weights=_by_column("weights", given.weights, schema),
         margin=margin,
     )
 
@@ -88,6 +91,10 @@ def checked(kind: type[Record], arguments: Mapping[str, Any], *, strict: bool = 
     try:
         return kind.model_validate({k: v for k, v in arguments.items() if v is not None}, strict=strict)
     except ValidationError as error:
+        if error.error_count() > MOST_FAULTS:
+            raise InputError(
+                f"There are over {MOST_FAULTS:,} faults. Check the keys and their types."
+            ) from None
         raise InputError(*(_describe(kind, fault) for fault in error.errors()[:20])) from None
 
 
@@ -110,18 +117,30 @@ def _column(key: str, name: str, schema: Schema) -> int:
     raise InputError(f"{key}: there is no column {name[:60]!r}. {suggest(name, schema.predictor_columns)}")
 
 
+def _by_column(key: str, by_name: Mapping[str, Any], schema: Schema) -> dict[int, Any]:
+    found = {}
+    for name, value in by_name.items():
+        if (column := _column(key, name, schema)) in found:
+            raise InputError(f"{key}: the column {schema.names[column]!r} appears twice. Remove one.")
+        found[column] = value
+    return found
+
+
 def _range(name: str, spec: Column, values: list[Any]) -> list[float]:
     if isinstance(spec, Category):
         # Built anew, so that no setting of the column turns a misspelling into a blank or another category.
-        listed = Category.model_construct(categories=spec.categories)
+        listed = Category.model_construct(categories=spec.categories, missing=True)
         codes, faults = parse_cells(list(map(str, values)), listed, decimal_comma=False)
-        if faults or not values:
-            raise InputError(f"ranges.{name}: {next(iter(faults.values()), 'list at least one category.')}")
+        if faults:
+            raise InputError(f"ranges.{name}: {next(iter(faults.values()))}")
+        if not values or np.isnan(codes).any():
+            raise InputError(f"ranges.{name}: list at least one category, and no blank.")
         return codes.tolist()
     try:
-        low, high = map(float, values)
+        ends = zip(values, (-NO_END, NO_END), strict=True)
+        low, high = (unlimited if end in (None, "") else float(end) for end, unlimited in ends)
         if low <= high:
-            return [min(max(end, -1e18), 1e18) for end in (low, high)]
+            return [min(max(end, -NO_END), NO_END) for end in (low, high)]
     except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(f"ranges.{name}: give two numbers, the lowest and then the highest.")

@@ -21,6 +21,7 @@ NEIGHBOURS_TRIED, NEIGHBOURS_KEPT = 256, 4
 STRETCHES = np.array([0, 0.5, 0.8, 0.93, 1, 1.07, 1.25, 1.6, 2.5, 5])
 SECTIONS = 6
 FAR = 1e6
+MOST_SAFER = 1_000  # rows tried for one patient, from their best answers down
 SAFER_STEP = 0.25  # in median absolute deviations
 
 
@@ -56,14 +57,21 @@ def _best(query: Query, owners: Ints, rows: Codes) -> tuple[Codes, Floats]:
 def safer(query: Query, owners: Ints, rows: Codes) -> Candidates:
     """Answers with one number moved further, for patients who have too few near ones."""
     row, column = np.nonzero((rows != query.own[owners]) & query.task.numeric)
-    owners, rows, count = owners[row], rows[row], query.request.k
-    each = np.arange(len(rows))
-    values = rows[each, column]
+    owners, values, count = owners[row], rows[row, column], query.request.k
     way = np.sign(values - query.own[owners, column])
     room = np.abs(np.where(way > 0, query.high[owners, column], query.low[owners, column]) - values)
+    tries = room.clip(0, count)
+    earlier = tries.cumsum() - tries
+    kept = (tries > 0) & (earlier - earlier[owners.searchsorted(owners)] < MOST_SAFER)
+    owners, rows, column, values, way, room = (
+        part[kept] for part in (owners, rows[row], column, values, way, room)
+    )
     step = np.minimum(SAFER_STEP * query.task.spreads[column], room // count).clip(min=1).astype(np.int64)
-    further = values[:, None] + (way * step)[:, None] * np.arange(1, count + 1)
-    row, place = np.nonzero(query.gains(rows, column[:, None], further[:, None, :])[:, 0] >= 0)
+    moves = step[:, None] * np.arange(1, count + 1)
+    moves *= moves <= room[:, None]
+    further = values[:, None] + way[:, None] * moves
+    gains = query.gains(rows, column[:, None], further[:, None, :])[:, 0]
+    row, place = np.nonzero((moves > 0) & (gains >= 0))
     rows = rows[row]
     rows[np.arange(len(rows)), column[row]] = further[row, place]
     return owners[row], rows

@@ -28,7 +28,8 @@ def score(manifest: Manifest, explanation: Explanation) -> str:
     opening = f"The model puts the {chance(schema)} of {outcome(schema)}"
     if explanation.risk is None:
         return f"{opening} {'over' if explanation.decision else 'under'} its threshold."
-    return f"{opening} at {percent(explanation.risk, threshold)}; its threshold is {threshold:.1%}."
+    risk, bar = percent(explanation.risk, threshold), _percent(threshold, threshold)
+    return f"{opening} at {risk}; its threshold is {bar}."
 
 
 def verdict(manifest: Manifest, explanation: Explanation) -> str:
@@ -37,10 +38,11 @@ def verdict(manifest: Manifest, explanation: Explanation) -> str:
 
 def condition(schema: Schema, patient: Floats, option: Counterfactual) -> str:
     own = inputs(schema, patient)
-    *firsts, last = (
-        f"{schema.columns[name].label or name} were {shown(schema.columns[name], new)} instead of {own[name]}"
-        for name, new in option.changes.items()
-    )
+    clauses = []
+    for name, new in option.changes.items():
+        spec = schema.columns[name]
+        clauses.append(f"{spec.label or name} were {_shown(spec, new)} instead of {own[name]}")
+    *firsts, last = clauses
     return f"If {', '.join(firsts)} and {last}." if firsts else f"If {last}."
 
 
@@ -55,7 +57,7 @@ def options(manifest: Manifest, patient: Floats, explanation: Explanation) -> li
 
 def inputs(schema: Schema, patient: Floats) -> dict[str, str]:
     return {
-        name: "blank" if math.isnan(value) else shown(spec, user_value(spec, value))
+        name: _own_value(spec, value)
         for (name, spec), value in zip(schema.columns.items(), patient.tolist(), strict=True)
         if name != schema.target
     }
@@ -69,13 +71,33 @@ def describe(manifest: Manifest, patient: Floats, explanation: Explanation) -> s
     return "\n".join(filter(None, [*lines, explanation.reason]))
 
 
-def shown(spec: Column, value: Value) -> str:
+def _own_value(spec: Column, value: float) -> str:
+    if math.isnan(value):
+        return "blank"
+    text = _shown(spec, user_value(spec, value))
+    if isinstance(spec, Category):
+        return text
+    if spec.date:
+        text = f"age {text} on {spec.as_of}" if spec.date == "age" else f"in {text}"
+    counted = min(max(value, spec.range[0]), spec.range[1])
+    return text if counted == value else f"{text} (counted as {_shown(spec, counted)})"
+
+
+def _shown(spec: Column, value: Value) -> str:
     if isinstance(spec, Category):
         return f'"{value}"'
     return f"{value:.15g} {spec.unit or ''}".strip()
 
 
 def percent(risk: float, threshold: float) -> str:
-    if f"{risk:.1%}" == f"{threshold:.1%}":
-        return f"just {'under' if risk < threshold else 'over'} {threshold:.1%}"
-    return "under 0.1%" if risk < 0.0005 else f"{risk:.1%}"
+    text, bar = _percent(risk, threshold), _percent(threshold, threshold)
+    if text == bar:
+        return f"just {'under' if risk < threshold else 'over'} {bar}"
+    if text == _percent(0, threshold):
+        return f"under {text[:-2]}1%"
+    return "over 99.9%" if text == _percent(1, threshold) else text
+
+
+def _percent(share: float, threshold: float) -> str:
+    """With enough decimals to show two digits of the threshold."""
+    return f"{share:.{max(1, -1 - math.floor(math.log10(threshold)))}%}"

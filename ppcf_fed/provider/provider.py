@@ -92,6 +92,8 @@ class Provider:
     def _batches(self, n: int, seed: int | None, where: Where) -> Iterator[Codes]:
         if not isinstance(n, int | np.integer) or not 0 <= n <= MAX_SAMPLE:
             raise InputError(f"n: {n!r} is not a number of rows. Give a whole number up to {MAX_SAMPLE:,}.")
+        if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
+            raise InputError(f"seed: {seed!r} cannot be a seed. Give a whole number from 0.")
         given = dict(self._category(name, value) for name, value in (where or {}).items())
         return sample_batches(self.release, n, seed, given)
 

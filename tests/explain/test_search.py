@@ -1,5 +1,6 @@
 """The default search against brute force, and on hand-made models."""
 
+import tracemalloc
 from dataclasses import replace
 from itertools import product
 
@@ -125,3 +126,17 @@ def test_with_a_hidden_layer_too_a_patient_gets_the_same_answer_alone():
     assert [model.explain(patients.loc[[row]]).counterfactuals[row] for row in patients.index] == list(
         answers
     )
+
+
+def test_many_answers_of_many_changes_take_little_memory():
+    names = [f"x{index}" for index in range(60)]
+    columns = dict.fromkeys(names, SMALL["c"]) | {"ill": SMALL["ill"]}
+    model = provider(dict.fromkeys(names, lambda values: values - 9), columns=columns)
+    tracemalloc.start()
+    try:
+        answers = model.explain(pd.DataFrame([dict.fromkeys(names, 14)]), 100).counterfactuals
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(answers[0]) > 50
+    assert peak < 100e6
