@@ -1,7 +1,7 @@
 """From the bytes of a request to the bytes of its answer."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -17,6 +17,7 @@ from ppcf_fed.schema import Rows
 from ppcf_fed.web.contract import Patients, Question, most_patients
 
 Charge = Callable[[int], None]  # called once a request is known to be good, with its number of patients
+Work = Iterator[bytes]  # empty wherever it can pause, and at last the answer
 
 
 class Answers:
@@ -24,24 +25,28 @@ class Answers:
         self.provider, self.schema = provider, provider.task.schema
         self.release = hashlib.sha256(pack(provider.release.model)[1]).hexdigest()
 
-    def predict(self, body: bytes, charge: Charge) -> bytes:
+    def predict(self, body: bytes, charge: Charge) -> Work:
         rows = self._rows(_parse(Patients, body))
         charge(len(rows))
         columns = {name: values.tolist() for name, values in self.provider.predictions(rows).items()}
-        return self._json(
+        yield self._json(
             [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         )
 
-    def explain(self, body: bytes, charge: Charge) -> bytes:
+    def explain(self, body: bytes, charge: Charge) -> Work:
         question, policy = _parse(Question, body), self.provider.policy
         if len(question.patients) > (most := most_patients(policy)):
             raise InputError(f"patients: the {policy.method} method takes {most} at a time. Send fewer.")
         request = self.provider.request(**{key: getattr(question, key) for key in Limits.model_fields})
         rows = self._rows(question)
         charge(len(rows))
-        found = list(self.provider.answers(rows, request))
-        words = {"words": [self._words(rows[e.row], e) for e in found]} if question.words else {}
-        return self._json([explanation.as_dict() for explanation in found], **words)
+        results, words = [], []
+        for explanation in self.provider.answers(rows, request):
+            results.append(explanation.as_dict())
+            if question.words:
+                words.append(self._words(rows[explanation.row], explanation))
+            yield b""
+        yield self._json(results, words=words) if question.words else self._json(results)
 
     def _rows(self, body: Patients) -> Rows:
         return self.schema.with_target(read_records(body.patients, self.schema.predictor_columns))

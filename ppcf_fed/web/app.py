@@ -1,6 +1,7 @@
 """The routes, and who may use them. Nothing here logs a request."""
 
 import logging
+import time
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +9,7 @@ from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
 
-from anyio import CapacityLimiter, to_thread
+from anyio import CapacityLimiter, fail_after, to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,11 +19,12 @@ from ppcf_fed.errors import InputError
 from ppcf_fed.explain import wording
 from ppcf_fed.provider.provider import Provider
 from ppcf_fed.web import contract
-from ppcf_fed.web.answers import Answers, Charge
+from ppcf_fed.web.answers import Answers, Charge, Work
 from ppcf_fed.web.keys import DeniedError, Keys
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
-AT_ONCE = 2  # so that one long batch does not hold up the rest; more would only contend for the interpreter
+AT_ONCE = 2  # threads; more would only contend for the interpreter
+TURN_SECONDS = 0.2  # after which a long batch goes to the back of the queue
 QUICK_BYTES = 1_000  # a patient or two, whom it is faster to answer than to hand to a thread
 HEADERS = {
     "Cache-Control": "no-store",
@@ -34,6 +36,7 @@ PROBLEMS = {
     400: "The request did not arrive whole",
     401: "No valid API key",
     403: "The key's lifetime budget is spent, or the host's name is not this machine's",
+    408: "The body was too slow to arrive",
     413: "The body or the batch is too large",
     422: "The body does not fit this description",
     429: "Over the key's rate: see Retry-After",
@@ -51,13 +54,16 @@ def create_app(provider: Provider, keys: Keys | None = None) -> FastAPI:
     )
     answers, turns = Answers(provider), CapacityLimiter(AT_ONCE)
 
-    async def respond(request: Request, work: Callable[[bytes, Charge], bytes]) -> Response:
+    async def respond(request: Request, begin: Callable[[bytes, Charge], Work]) -> Response:
         try:
             charge, body = _admit(request, keys), await _body(request)
             quick = len(body) < QUICK_BYTES and provider.policy.method == "search"
-            content = (
-                work(body, charge) if quick else await to_thread.run_sync(work, body, charge, limiter=turns)
-            )
+            work = begin(body, charge)
+            content = _take_turn(work) if quick else b""
+            while not content:
+                content = await to_thread.run_sync(_take_turn, work, limiter=turns)
+                if not content and await request.is_disconnected():
+                    raise DeniedError(400, "The client left before the answer was ready.")
             return Response(content, headers=HEADERS, media_type="application/json")
         except InputError as error:
             return _problem(422, str(error))
@@ -87,6 +93,7 @@ def create_app(provider: Provider, keys: Keys | None = None) -> FastAPI:
         """What would have changed each patient's decision."""
         return await respond(request, answers.explain)
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok", "release": answers.release}
@@ -94,6 +101,12 @@ def create_app(provider: Provider, keys: Keys | None = None) -> FastAPI:
     _add_page(app, provider, answers.release, needs_key=keys is not None)
     app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     return app
+
+
+def _take_turn(work: Work) -> bytes:
+    """The answer, or nothing if it needs another turn."""
+    end = time.monotonic() + TURN_SECONDS
+    return next(content for content in work if content or time.monotonic() > end)
 
 
 def _admit(request: Request, keys: Keys | None) -> Charge:
@@ -112,10 +125,14 @@ async def _body(request: Request) -> bytes:
         raise too_large
     body = bytearray()
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > contract.MAX_BYTES:
-                raise too_large
+        with fail_after(contract.MAX_SECONDS_TO_ARRIVE):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > contract.MAX_BYTES:
+                    raise too_large
+    except TimeoutError:
+        reason = f"The body did not arrive within {contract.MAX_SECONDS_TO_ARRIVE} s. Send it again."
+        raise DeniedError(408, reason, {"Connection": "close"}) from None
     except ClientDisconnect:
         raise DeniedError(400, "The request did not arrive whole.") from None
     return bytes(body)

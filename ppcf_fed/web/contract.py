@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, GetPydanticSchema
+from pydantic_core.core_schema import custom_error_schema
 
 from ppcf_fed.explain.explainer import Explanation
 from ppcf_fed.explain.request import Limits
@@ -11,16 +12,25 @@ from ppcf_fed.policy import Policy
 from ppcf_fed.schema import Category, Column, Schema
 
 MAX_BYTES = 8_000_000
+MAX_SECONDS_TO_ARRIVE = 60
 MAX_PATIENTS = 1_000
 MAX_PATIENTS_FOR_SLOW_METHODS = 10
 MAX_FIELDS = 1_000  # of one patient; those that the schema does not name are ignored
 
-Cell = Annotated[str, Field(max_length=1_000)] | int | float | bool | None
+_NOT_A_CELL = "Input should be a number, a text of up to 1,000 characters, or null"
+Cell = Annotated[
+    Annotated[str, Field(max_length=1_000)] | int | float | bool | None,
+    # One fault, in place of one for each type.
+    GetPydanticSchema(
+        lambda kind, build: custom_error_schema(build(kind), "cell", custom_error_message=_NOT_A_CELL)
+    ),
+]
 
 
 class Patients(Frozen):
     patients: Annotated[
-        list[Annotated[dict[str, Cell], Field(max_length=MAX_FIELDS)]], Field(max_length=MAX_PATIENTS)
+        list[Annotated[dict[str, Cell], Field(max_length=MAX_FIELDS)]],
+        Field(max_length=MAX_PATIENTS, fail_fast=True),
     ]
 
 
@@ -101,4 +111,4 @@ def _value(spec: Column) -> dict[str, Any]:
 def _range(spec: Column) -> dict[str, Any]:
     if isinstance(spec, Category):
         return {"type": "array", "minItems": 1, "items": {"type": "string", "enum": list(spec.categories)}}
-    return {"type": "array", "minItems": 2, "maxItems": 2, "items": {"type": "number"}}
+    return {"type": "array", "minItems": 2, "maxItems": 2, "items": {"type": ["number", "null"]}}

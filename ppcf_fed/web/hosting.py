@@ -30,6 +30,7 @@ def serve(provider: Provider, host: str, port: int, keys: Keys | None = None, tl
         raise InputError(
             f"--host {host}: other machines need API keys. Make one with `ppcf keys add`; give --keys."
         )
+    provider.request()  # a policy that no request could meet is refused now
     server = _server(provider, keys, tls)
     with _listen(host, port) as listener, threadpool_limits(1), suppress(KeyboardInterrupt):
         print(f"Serving at {_url(listener, tls)}/ (stop with Ctrl-C)", file=sys.stderr, flush=True)

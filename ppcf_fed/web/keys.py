@@ -32,12 +32,12 @@ class Keys:
     """`rate` is patients a minute, and `budget` is patients for the life of the key."""
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
-        if create:
-            path.touch(0o600)
-        elif not path.is_file():
+        if not create and not path.is_file():
             raise InputError(f"{path}: no such file of keys. Make one with `ppcf keys add`.")
         self._path, self._lock = path, threading.Lock()
         try:
+            if create:
+                path.touch(0o600)
             self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             with self._transaction():
                 if create and not self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
@@ -45,7 +45,7 @@ class Keys:
                     self._db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                     self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             found = self._db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise InputError(
                 f"{path}: not a usable file of keys ({error}). Make one with `ppcf keys add`."
             ) from None
@@ -103,9 +103,8 @@ class Keys:
                     413, f"This key's rate is {rate:,} patients a minute. Send a smaller batch."
                 )
             now = time.time()
-            recent = (
-                max(0, recent - max(0, now - seen) * rate / 60) + patients
-            )  # a bucket that leaks at the rate
+            # A bucket that leaks at the rate.
+            recent = max(0, recent - max(0, now - seen) * rate / 60) + patients
             if recent > rate:
                 wait = math.ceil((recent - rate) * 60 / rate)
                 reason = f"This key's rate is {rate:,} patients a minute. Try again in {wait} s."

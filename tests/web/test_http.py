@@ -2,10 +2,13 @@ import json
 import logging
 import shutil
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from hashlib import sha256
 
 import httpx
@@ -14,6 +17,7 @@ import pytest
 
 from ppcf_fed import InputError
 from ppcf_fed.scenario import BUNDLED
+from ppcf_fed.web import app, contract
 from ppcf_fed.web import keys as key_store
 from ppcf_fed.web.hosting import served
 from ppcf_fed.web.keys import DeniedError, Keys
@@ -63,7 +67,8 @@ def test_clients_at_once_each_get_what_python_gives(quickstart):
         ({"patients": [PATIENT] * 1001}, 422, "at most 1000"),
         ({"patients": [PATIENT | {"bmi": 500}]}, 422, "row 0, column 'bmi'"),
         ({"patients": [PATIENT | {"bmi": 10**400}]}, 422, "bmi"),
-        ({"patients": [PATIENT | {"bmi": [1]}]}, 422, "bmi"),
+        ({"patients": [PATIENT | {"bmi": [1]}]}, 422, "patients.0.bmi: this should be a number, a text"),
+        (dict.fromkeys(map(str, range(2000)), 0), 422, "over 1,000 faults"),
         ({"patients": [PATIENT | {"smoking": "curent"}]}, 422, "Did you mean 'current'"),
         ({"patients": [PATIENT], "k": 11}, 422, "at most 10"),
         ({"patients": [PATIENT], "k": True}, 422, "k: "),
@@ -78,6 +83,47 @@ def test_a_bad_request_is_told_why(http, body, status, why):
 
 def test_a_body_of_unstated_length_is_cut_off_too(http):
     assert http.post("/explain", content=(b" " * 1_000_000 for _ in range(9))).status_code == 413
+
+
+def test_a_body_that_stalls_is_given_up(http, monkeypatch):
+    monkeypatch.setattr(contract, "MAX_SECONDS_TO_ARRIVE", 0.05)
+    with socket.create_connection((http.base_url.host, http.base_url.port), timeout=60) as connection:
+        connection.sendall(b"POST /explain HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
+        assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408")
+
+
+def test_long_batches_take_turns_with_others_and_stop_when_their_clients_leave(monkeypatch):
+    monkeypatch.setattr(app, "TURN_SECONDS", 0)
+    model, started, stopped = provider(CURVES), threading.Semaphore(0), threading.Semaphore(0)
+    answers, finished = model.answers, threading.Event()
+
+    def endless(rows, request):
+        first = next(answers(rows, request))
+        started.release()
+        try:
+            while not finished.wait(0.001):
+                yield first
+        finally:
+            stopped.release()
+
+    model.answers = endless
+    body = json.dumps({"patients": [PATIENT] * 50})
+    head = f"POST /explain HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+    with served(model) as url, client(url) as session, ExitStack() as clients:
+        address = session.base_url.host, session.base_url.port
+        try:
+            for _ in range(app.AT_ONCE):
+                clients.enter_context(socket.create_connection(address)).sendall((head + body).encode())
+                assert started.acquire(timeout=60)
+            assert session.post("/predict", content=body).status_code == 200
+            clients.close()
+            assert all(stopped.acquire(timeout=60) for _ in range(app.AT_ONCE))
+        finally:
+            finished.set()
+
+
+def test_a_monitor_may_ask_with_head(http):
+    assert [http.head(path).status_code for path in ("/", "/health", "/other")] == [200, 200, 404]
 
 
 def test_without_keys_only_this_machines_names_are_answered(http):
@@ -171,6 +217,13 @@ def test_the_command_refuses_what_is_unsafe(ppcf, quickstart, private_release):
     assert (code, "not private" in message) == (2, True)
     code, _, message = ppcf("serve", private_release, "--host", "0.0.0.0")
     assert (code, "need API keys" in message) == (2, True)
+
+
+def test_the_command_names_a_setting_that_cannot_work(ppcf, private_release, tmp_path):
+    code, _, message = ppcf("serve", private_release, "--port", 0, "--margin", 0.9)
+    assert (code, "margin: no risk" in message) == (2, True)
+    code, _, message = ppcf("keys", "add", tmp_path / "absent/keys.db", "clinic")
+    assert (code, "file of keys" in message) == (2, True)
 
 
 def test_the_command_passes_schemathesis_and_honours_a_revocation(ppcf, private_release, tmp_path):

@@ -103,3 +103,27 @@ def test_names_that_look_like_html_stay_text(page):
         fill(page, {name: "<b>", "__proto__": 60})
         expect(page.locator("#options")).to_contain_text(f'If {name} were "{category}" instead of "<b>".')
         assert page.locator("body :is(img, script, b, i)").count() == 0
+
+
+def test_a_drafted_schemas_dates_and_faults_are_put_in_a_patients_terms(page):
+    columns = {
+        "born": {"range": [18, 95], "date": "age", "as_of": "2024-12-31"},
+        "mother's age": {"range": [15, 50], "decimals": 0, "outside": "clip"},
+        "ill": COLUMNS["ill"],
+    }
+    model = provider({"mother's age": lambda age: age - 30}, columns=columns, policy={"hide_risk": True})
+    with served(model) as url:
+        page.goto(url)
+        born, age = page.locator(".value").all()
+        expect(born).to_have_attribute("placeholder", "YYYY-MM-DD")
+        born.fill("1960-05-04")
+        age.fill("old")
+        age.press("Enter")
+        expect(page.get_by_role("alert")).to_have_text(
+            "mother's age: 'old' is not a number. Write digits with no unit."
+        )
+        expect(age).to_be_focused()
+        age.fill("55")
+        age.press("Enter")
+        expect(page.locator("#inputs td")).to_have_text(["age 64 on 2024-12-31", "55 (counted as 50)"])
+        expect(page.locator("#result")).not_to_contain_text("%")

@@ -4,7 +4,7 @@ const form = byId("patient");
 const fields = new Map(
   [...form.querySelectorAll("[data-column]")].map((field) => [
     field.dataset.column,
-    { label: field.dataset.label, value: field.querySelector(".value"), fixed: field.querySelector(".fixed") },
+    { ...field.dataset, value: field.querySelector(".value"), fixed: field.querySelector(".fixed") },
   ]),
 );
 let latest = 0; // an answer to an earlier question is dropped
@@ -39,12 +39,15 @@ async function ask() {
 
 function showProblem(text) {
   // A fault names its column, and ends with a remedy that is meant for whoever keeps a file.
-  for (const [name, field] of fields) {
-    const place = `patients, row 0, column '${name}':`;
+  for (const field of fields.values()) {
+    const place = `patients, row 0, column ${field.quoted}:`;
     field.value.setAttribute("aria-invalid", text.includes(place));
     text = text.replaceAll(place, () => `${field.label}:`);
   }
-  byId("problem").textContent = text.replace("the schema's range", "the range").replace(/, or the range.*/g, ".");
+  byId("problem").textContent = text
+    .replaceAll("the schema's range", "the range")
+    .replace(/, (or the range|or give the column|empty it).*/g, ".")
+    .replace(/Give the column `date_order.*/g, "Write it like 1980-12-31.");
   form.querySelector("[aria-invalid=true]")?.focus();
 }
 
