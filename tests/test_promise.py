@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import clients.deep
@@ -12,13 +14,16 @@ import clients.statistics
 from clients.deep import ClippedCritic, critic_inputs, train_critic
 from clients.hospital import Memory
 from clients.statistics import statistic
-from ppcf_fed.federation.messages import Sum, Summand, TrainCritic
+from ppcf_fed.federation.messages import MAX_MAGNITUDE, Gradient, Sum, Summand, TrainCritic
 from ppcf_fed.federation.transport import from_record
 from ppcf_fed.frozen import unpack
+from ppcf_fed.models.classifier import Classifier
+from ppcf_fed.models.features import Features
 from ppcf_fed.privacy import noise, secure_sum
 from ppcf_fed.privacy.ledger import Charge
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.scenario import load_scenario
+from ppcf_fed.schema import MAX_COLUMNS, MAX_DIGITS
 from ppcf_fed.simulation.cohort import load_cohort
 from tests.support import independent_epsilon, record, scenario_for
 
@@ -114,6 +119,28 @@ def test_huge_weights_that_cancel_do_not_raise_the_critics_sensitivity(recording
     for row in range(10):
         move = unnoised(task, codes, schema) - unnoised(task, np.delete(codes, row, axis=0), schema)
         assert np.linalg.norm(move) <= task.sensitivity
+
+
+@given(
+    knots=st.sets(st.integers(0, 4 * 10**MAX_DIGITS) | st.integers(0, 3), min_size=1, max_size=4),
+    columns=st.sampled_from([1, MAX_COLUMNS]),
+    scale=st.sampled_from([1e-200, 1, MAX_MAGNITUDE]),
+    clip=st.sampled_from([1 / MAX_MAGNITUDE, MAX_MAGNITUDE]),
+    hidden=st.sampled_from([0, 3]),
+)
+def test_no_knots_or_weights_take_a_row_past_its_clip(recording, knots, columns, scale, clip, hidden):
+    random, schema = np.random.default_rng(0), recording.scenario.data.table_schema
+    features = Features(knots=dict.fromkeys(range(columns), np.array(sorted(knots))))
+    first, weights, projection = (
+        random.uniform(-scale, scale, shape)
+        for shape in [(features.size, hidden), features.size + hidden, (features.size + hidden, 2)]
+    )
+    classifier = Classifier(features=features, hidden=first, weights=weights)
+    query = Gradient(classifier=classifier, projection=projection, clip=clip)
+    codes = random.choice([0, 1, 2 * 10**MAX_DIGITS, *(k + 1 for k in knots), *knots], (6, MAX_COLUMNS))
+    rows = np.array([statistic(query, row[None], schema) for row in codes])
+    assert np.linalg.norm(rows, axis=1).max() <= query.sensitivity
+    assert (rows.sum(axis=0) == statistic(query, codes, schema)).all()
 
 
 def test_that_check_catches_missing_clipping(recording, table, tmp_path, monkeypatch):
