@@ -21,6 +21,10 @@ class Sent(Frozen):
     size: int  # in bytes; 0 if only an error was sent
     digest: str | None
 
+    @property
+    def purpose(self) -> str:
+        return self.charge.purpose if self.charge else "enrolment"
+
 
 class Run(Frozen):
     memory: Memory

@@ -1,5 +1,6 @@
 """What a real hospital adds: a ledger on disk that outlasts the run, and a roster that it holds sums to."""
 
+import logging
 from datetime import UTC, datetime
 
 from flwr.app import RecordDict
@@ -41,6 +42,7 @@ class DeployedHospital(Hospital):
         before = () if isinstance(task, Enrol) else self._book.runs[-1].sent
         run = Run(memory=self.memory, table_digest=self._site.table_digest, sent=(*before, sent))
         self._save(Book(runs=(*self._earlier, run), last_reply=reply))
+        logging.getLogger(__name__).info("Run %.8s, round %d: %s.", run.memory.run, sent.round, sent.purpose)
 
     def _save(self, book: Book) -> None:
         save(self._site.ledger, book.model_dump_json(indent=1).encode())

@@ -27,6 +27,8 @@ from ppcf_fed.frozen import Frozen, pack, unpack
 from ppcf_fed.privacy import noise, secure_sum
 from ppcf_fed.privacy.ledger import Ledger, Limit, RefusalError
 
+MALFORMED = "the request is malformed or too large"
+
 
 class Memory(Frozen):
     """One run, as a hospital remembers it."""
@@ -182,4 +184,4 @@ def _read(packed: Packed) -> Request:
     try:
         return unpack(Request, *packed)
     except ValueError:
-        raise RefusalError("the request is malformed or too large") from None
+        raise RefusalError(MALFORMED) from None

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -28,10 +29,14 @@ def create_hospital(
     patient_id: Annotated[str | None, typer.Option(help="The column that tells patients apart.")] = None,
 ) -> None:
     """Make the hospital's keys, settings and empty ledger."""
-    from ppcf_fed.deployment.hospital import create, first_terms
+    from ppcf_fed.deployment.hospital import SETTINGS, create, first_terms
 
     card = create(folder, first_terms(name, table, epsilon, peers, patient_id))
     print(f"Send {card} to the coordinator. It holds only the name and two public keys.")
+    if patient_id is None:
+        print(
+            f"Each row counts as one patient. If one can have several, set patient_id in {folder / SETTINGS}."
+        )
 
 
 @hospital.command()
@@ -51,7 +56,8 @@ def start(folder: Home) -> None:
     _become_a_party()
     from ppcf_fed.deployment.supernode import serve
 
-    serve(folder)
+    with suppress(KeyboardInterrupt):  # a service manager takes any code but 0 for a failure
+        serve(folder)
 
 
 @hospital.command()
@@ -115,5 +121,6 @@ def _become_a_party() -> None:
     # Threads change the last bits of sums, and a resumed run must repeat its requests exactly.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     logging.basicConfig(format="%(asctime)s  %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("ppcf_fed.deployment").setLevel(logging.INFO)
+    for package in ("ppcf_fed.deployment", "clients"):
+        logging.getLogger(package).setLevel(logging.INFO)
     logging.getLogger("flwr").propagate = False  # it has a handler of its own

@@ -33,8 +33,7 @@ class Lifetime(Frozen):
     accounting: Literal["gaussian", "renyi"] = "gaussian"
     hospitals_per_patient: Annotated[int, Field(ge=1, le=100)] = 1
 
-    def under(self, schema: Schema, source: Path) -> Limit:
-        """What the schema's draft spent counts too."""
+    def counting_the_draft(self, schema: Schema, source: Path) -> Limit:
         return folders.from_options(Limit, f"{source}: limit", **dict(self), draft=schema.draft)
 
 
@@ -101,7 +100,7 @@ def join(folder: Path, source: Path) -> Consortium:
     """Pin the consortium, if this hospital's keys are in it and its table fits it."""
     terms, consortium = read_terms(folder), folders.read(Consortium, source)
     with folders.locked(folder):
-        _node(folder, terms, consortium, source)
+        _checked_node(folder, terms, consortium, source)
         save(folder / CONSORTIUM, folders.as_yaml(consortium, "Pinned by `ppcf hospital join`."))
     return consortium
 
@@ -120,10 +119,10 @@ def read_pinned(folder: Path) -> Consortium:
 
 def open_node(folder: Path) -> Context:
     """All that the ClientApp is given. Whatever can be wrong with it shows here, before any connection."""
-    return _node(folder, read_terms(folder), read_pinned(folder), folder / CONSORTIUM)
+    return _checked_node(folder, read_terms(folder), read_pinned(folder), folder / CONSORTIUM)
 
 
-def _node(folder: Path, terms: Terms, consortium: Consortium, source: Path) -> Context:
+def _checked_node(folder: Path, terms: Terms, consortium: Consortium, source: Path) -> Context:
     if terms.version != VERSION:
         raise InputError(
             f"{folder / SETTINGS}: version: this hospital approved {terms.version}, but {VERSION} is "
@@ -151,7 +150,7 @@ def _node(folder: Path, terms: Terms, consortium: Consortium, source: Path) -> C
     settings = Settings(
         name=terms.name,
         table_schema=consortium.table_schema,
-        limit=terms.limit.under(consortium.table_schema, folder / SETTINGS),
+        limit=terms.limit.counting_the_draft(consortium.table_schema, folder / SETTINGS),
         colluding=terms.colluding,
         rehearsal=terms.rehearsal,
         site=site,

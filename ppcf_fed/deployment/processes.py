@@ -30,7 +30,7 @@ def running(log: Path, *command: object, **environment: str) -> Iterator[Process
     try:
         yield process
     finally:
-        release(process)
+        ask_to_stop(process)
         try:
             process.wait(STOP_SECONDS)
         finally:
@@ -38,8 +38,7 @@ def running(log: Path, *command: object, **environment: str) -> Iterator[Process
             process.wait()
 
 
-def release(process: Process) -> None:
-    """Have it begin to stop."""
+def ask_to_stop(process: Process) -> None:
     assert process.stdin
     process.stdin.close()
 

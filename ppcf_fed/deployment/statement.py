@@ -22,7 +22,7 @@ EXPOSED = "WARNING: No ε holds for the rows that were read by a run that is mar
 
 def statement(folder: Path) -> str:
     terms, book = read_terms(folder), restore(Book, folder / LEDGER)
-    limit = terms.limit.under(read_pinned(folder).table_schema, folder / SETTINGS)
+    limit = terms.limit.counting_the_draft(read_pinned(folder).table_schema, folder / SETTINGS)
     lines = [line for run in book.runs for line in _run_lines(run, limit)] or ["Nothing has been sent.", ""]
     if limit.epsilon is None:
         return "\n".join([*lines, f"{terms.name} is set to rehearse, and has no limit."])
@@ -51,7 +51,7 @@ def _run_lines(run: Run, lifetime: Limit) -> list[str]:
         f"Run {memory.run[:8]} {terms}{warning}",
         f"  {'Time (UTC)':<21}{'For':<22}{'Of lifetime':>11}{'Bytes':>10}  What was sent",
         *(
-            f"  {sent.time:%Y-%m-%d %H:%M:%S}  {sent.charge.purpose if sent.charge else 'enrolment':<22}"
+            f"  {sent.time:%Y-%m-%d %H:%M:%S}  {sent.purpose:<22}"
             f"{_share(sent, lifetime):>11}{sent.size:>10,}  {_content(sent)}"
             for sent in run.sent
         ),

@@ -15,6 +15,7 @@ from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message
 
 from clients.app import app
+from clients.hospital import MALFORMED
 from ppcf_fed.deployment import folders, hospital
 from ppcf_fed.deployment.consortium import Consortium
 from ppcf_fed.deployment.executor import Executor
@@ -78,11 +79,9 @@ def _answer(client: RuntimeHttpClient, context: Context) -> None:
     if message.metadata.message_type == "train":
         reply = app(message, context)
     else:
-        reply = Message(Error(REFUSED, "the request is malformed or too large"), reply_to=message)
+        reply = Message(Error(REFUSED, MALFORMED), reply_to=message)
     if reply.has_error():
         _log.warning("Refused a request: %s.", reply.error.reason)
-    else:
-        _log.info("Answered a request.")
     time.sleep(padding(time.monotonic() - start))
     # Made anew, because a message carries the moment at which it was made.
     body = reply.error if reply.has_error() else reply.content

@@ -8,7 +8,7 @@ from flwr.app import Context, RecordDict, UserConfig
 from clients.records import store_records
 from clients.settings import Settings
 from ppcf_fed.deployment.study import noise_seed
-from ppcf_fed.federation.transport import FIRST_NODE as FIRST_NODE
+from ppcf_fed.federation.transport import FIRST_NODE
 from ppcf_fed.federation.transport import RUN_ID as RUN_ID
 from ppcf_fed.scenario.model import MAX_HOSPITALS, Scenario
 from ppcf_fed.schema import Codes

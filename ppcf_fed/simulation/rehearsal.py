@@ -39,7 +39,7 @@ def rehearse(scenario: Scenario, hospitals: dict[str, Codes], release: Path) -> 
             for name, home in homes.items()
         }
         for node in nodes.values():
-            stack.callback(processes.release, node)  # so that they stop side by side
+            stack.callback(processes.ask_to_stop, node)  # so that they stop side by side
         link = partial(
             superlink, lambda name, waited: nodes[name].poll() is None and waited < PATIENCE_SECONDS, None
         )
@@ -70,8 +70,8 @@ def set_up(scenario: Scenario, hospitals: dict[str, Codes], root: Path) -> tuple
 
 
 def _write_table(path: Path, schema: Schema, codes: Codes, first_id: int) -> None:
-    ids = Number(range=(0, 1e12), decimals=0)
-    numbered = Schema.model_construct(columns=schema.columns | {PATIENT_ID: ids})
+    columns = schema.columns | {PATIENT_ID: Number(range=(0, 1e12), decimals=0)}
+    numbered = Schema.model_construct(target=schema.target, positive=schema.positive, columns=columns)
     with path.open("w", encoding="utf-8", newline="") as output:
         write_csv(output, numbered, iter([np.c_[codes, first_id + np.arange(len(codes))]]), 0)
 

@@ -84,7 +84,7 @@ def test_only_the_roster_connects_only_to_its_coordinator_and_runs_none_of_its_c
     )
     with (
         superlink.superlink(lambda _, waited: waited < 240, None, consortium.centre, public) as ask,
-        start("north"),
+        start("north") as north,
         start("south") as south,
         start("east"),
     ):
@@ -101,6 +101,9 @@ def test_only_the_roster_connects_only_to_its_coordinator_and_runs_none_of_its_c
                 assert client.post(f"/v1/{path}").status_code == 404
             protobuf = {"content-type": "application/protobuf"}
             assert client.post("/v1/fleet/pull-messages", headers=protobuf).status_code == 401
+        north.process.terminate()
+        assert north.process.wait(60) == 0
+        assert "round 0: enrolment" in log("north")
     assert not planted.exists()
     assert [len(consortium.book(name).runs) for name in ROWS] == [1, 0, 0]
     assert MARKER not in (consortium.centre / "superlink.log").read_text()
