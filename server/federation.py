@@ -4,10 +4,12 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from flwr.serverapp import Grid
+from safetensors import SafetensorError
 
 from ppcf_fed.errors import TrainingError
 from ppcf_fed.federation.messages import (
@@ -184,7 +186,8 @@ class Federation:
         for reply in self._grid.send_and_receive(messages, timeout=PATIENCE_SECONDS):
             node = reply.metadata.src_node_id
             if reply.has_content():
-                replies[node] = unpack(kind, *from_content(reply.content))
+                with suppress(ValueError, KeyError, SafetensorError):  # an unreadable reply is a lost one
+                    replies[node] = unpack(kind, *from_content(reply.content))
             elif reply.error.code == REFUSED:
                 name = self.members[node].name if node in self.members else f"Node {node}"
                 raise TrainingError(f"{name} refused: {reply.error.reason}.")

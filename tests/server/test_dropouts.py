@@ -2,10 +2,10 @@ import pytest
 
 from clients.hospital import Memory
 from ppcf_fed.explain.task import Task
-from ppcf_fed.federation.transport import from_record
+from ppcf_fed.federation.transport import from_record, to_content
 from ppcf_fed.frozen import unpack
 from ppcf_fed.simulation import referee
-from tests.support import independent_epsilon, record, scenario_for
+from tests.support import RecordingGrid, independent_epsilon, record, scenario_for
 
 
 def run_with(table, dropouts, **privacy):
@@ -21,6 +21,19 @@ def test_a_lost_sum_is_redone_with_a_fresh_charge_inside_the_same_epsilon(table,
     for context, published in zip(run.grid.contexts.values(), charges.values(), strict=True):
         assert list(unpack(Memory, *from_record(context.state["memory"])).ledger.charges) == published
         assert independent_epsilon([charge.model_dump() for charge in published], 1e-6) <= 1
+
+
+def test_a_hospital_whose_reply_cannot_be_read_is_lost_and_the_run_goes_on(table, monkeypatch):
+    deliver = RecordingGrid.deliver
+
+    def garbled(grid, messages):
+        replies = deliver(grid, messages)
+        if len(grid.exchanges) == 3:
+            replies[0].content = to_content((b"{", b""))
+        return replies
+
+    monkeypatch.setattr(RecordingGrid, "deliver", garbled)
+    assert len(run_with(table, 0).federation.members) == 4
 
 
 def test_a_sum_without_masks_needs_no_redoing(table, recording):
