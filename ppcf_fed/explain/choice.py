@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ppcf_fed.explain.plans import PER_CHANGE
 from ppcf_fed.explain.query import Candidates, Query
 from ppcf_fed.frozen import Ints
 from ppcf_fed.schema import Codes
 
 AS_NEAR = 1.04  # the first answer may be this much further than the nearest, if it is simpler or likelier
-PER_ODDNESS = 1.0  # what one nat of lost plausibility costs, in median absolute deviations
-PER_OVERLAP = 0.05
+PER_CHANGE = 0.25  # what one more changed column costs, in median absolute deviations
+PER_ODDNESS = 1.0  # and one nat of lost plausibility
+PER_OVERLAP = 0.05  # how steeply a row's cost rises as it repeats a better answer
 VARIETY_WORTH = 2.0  # new columns may cost this many times as much as those of a better answer
 
 

@@ -30,7 +30,7 @@ class Levers:
     units: Floats  # the effort of one step
     leading: NDArray[np.bool_]  # the strongest lever of its column
     steps: Ints  # rising, from the fewest allowed to the most. The gain is straight between them
-    gains: Floats
+    gains: Floats  # at each of `steps`
 
     def reach(self, patient: Ints, lever: Ints, gains: Floats) -> tuple[Ints, Floats]:
         """The fewest steps that give each gain, or else the lever's best, and the gain that they give."""
@@ -46,6 +46,7 @@ class Levers:
 
     @cached_property
     def best(self) -> Floats:
+        """The most that each lever can gain, up to the whole way."""
         return self.gains.max(axis=2).clip(0, 1)
 
     @cached_property
@@ -57,32 +58,20 @@ class Levers:
 
 def measure_levers(query: Query, anchor: Codes) -> Levers:
     """The most useful levers, best first, as they act near the `anchor` rows. They move from the start."""
-    task, rules, start, who = query.task, query.task.rules, query.start, query.everyone[:, None]
-    columns = np.concatenate([rules.numbers, rules.numbers, rules.option_columns])
-    ways = np.repeat([1, -1], len(rules.numbers))
-    steps = _number_steps(query, anchor, columns[: len(ways)], ways)
+    task, rules, start = query.task, query.task.rules, query.start
+    # Every number up, then every number down, then every option.
+    numbers, ways = np.tile(rules.numbers, 2), np.repeat([1, -1], len(rules.numbers))
     jumps = (rules.option_codes - start[:, rules.option_columns]) * query.options
     jumps *= ~query.forced[:, rules.option_columns]  # the start has the best of those already
+    columns = np.concatenate([numbers, rules.option_columns])
     strides = np.concatenate([np.broadcast_to(ways, (len(start), len(ways))), jumps], axis=1)
+    steps = _number_steps(query, anchor, numbers, ways)
     steps = np.concatenate([steps, np.repeat(jumps[:, :, None] != 0, steps.shape[2], axis=2)], axis=1)
-
-    # The first code of each lever is the start's own.
-    codes = start[:, columns, None] + strides[:, :, None] * np.concatenate(
-        [0 * steps[:, :, :1], steps], axis=2
-    )
-    numbers, options = codes[:, : len(ways)], codes[:, len(ways) :, :2]
-    gains = np.empty(codes.shape)
-    gains[:, : len(ways)] = query.gains(anchor, columns[: len(ways)], numbers)
-    option_gains = query.gains(anchor, rules.option_columns, options)
-    gains[:, len(ways) :] = option_gains[:, :, np.minimum(np.arange(codes.shape[2]), 1)]
-    undone = np.zeros(start.shape)
-    undone[:, columns] = gains[:, :, 0]
-    need = np.maximum(-query.lead(anchor) - undone.sum(axis=1), 0) + 1e-9
-    gains = exact((gains[:, :, 1:] - gains[:, :, :1]) / need[:, None, None])
+    gains = _gains(query, anchor, columns, strides[:, :, None] * steps)
 
     units = (query.weights / task.spreads)[columns]
     prices = (np.maximum(steps, 1) / gains.clip(1e-12, 1)).min(axis=2) * units
-    best = gains.max(axis=2)
+    best, who = gains.max(axis=2), query.everyone[:, None]
     by_column = np.lexsort((prices, -best.clip(max=1), np.broadcast_to(columns, best.shape)), axis=1)
     leading = np.empty(best.shape, bool)
     leading[who, by_column] = np.diff(np.sort(columns), prepend=-1) > 0
@@ -98,6 +87,21 @@ def hopeless(query: Query) -> NDArray[np.bool_]:
         return np.full(len(query.own), not query.task.mutable)
     levers = measure_levers(query, query.start)
     return ((levers.best * levers.leading).sum(axis=1) < 1) & ~query.wins(query.start)
+
+
+def _gains(query: Query, anchor: Codes, columns: Ints, moves: Ints) -> Floats:
+    """The share of the way from the start to the goal that each move covers, measured at the anchor."""
+    options = 2 * len(query.task.rules.numbers)  # where they begin
+    # The first code of each lever is the start's own, and an option has only one more.
+    codes = query.start[:, columns, None] + np.concatenate([0 * moves[:, :, :1], moves], axis=2)
+    leads = np.empty(codes.shape)
+    leads[:, :options] = query.gains(anchor, columns[:options], codes[:, :options])
+    of_options = query.gains(anchor, columns[options:], codes[:, options:, :2])
+    leads[:, options:] = of_options[:, :, np.minimum(np.arange(codes.shape[2]), 1)]
+    back_to_start = np.zeros(anchor.shape)
+    back_to_start[:, columns] = leads[:, :, 0]
+    whole_way = np.maximum(-query.lead(anchor) - back_to_start.sum(axis=1), 0) + 1e-9
+    return exact((leads[:, :, 1:] - leads[:, :, :1]) / whole_way[:, None, None])
 
 
 def _number_steps(query: Query, anchor: Codes, columns: Ints, ways: Ints) -> Ints:
