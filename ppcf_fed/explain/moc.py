@@ -52,7 +52,8 @@ class _Objectives(Problem):  # type: ignore[misc]
 
     def _evaluate(self, rows: Codes, out: dict[str, Any]) -> None:
         query, rows = self.query, rows.astype(np.int64)
-        efforts, shortfall = query.efforts(self.owners(rows), rows), np.maximum(-query.lead(rows), 0)
+        efforts = query.efforts(self.owners(rows), rows)
+        shortfall = np.maximum(1e-9 - query.lead(rows), 0)  # a row exactly at the threshold may lose
         changes = (efforts > 0).sum(axis=1)
         out["F"] = np.column_stack([shortfall, efforts.sum(axis=1), changes, -query.task.affinity(rows)])
         out["G"] = np.maximum(shortfall - TOLERANCE, changes - query.request.max_changes)

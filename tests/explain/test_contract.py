@@ -191,3 +191,8 @@ def test_any_schema_and_model_give_valid_answers(method, kinds, seed, hidden):
     for own, options in zip(patients.to_dict("records"), answers.counterfactuals, strict=True):
         for option in options:
             assert model.predict(pd.DataFrame([own | option["changes"]])).risk[0] == option["risk"] < 0.5
+
+
+def test_moc_does_not_take_a_row_exactly_at_the_threshold_for_a_winner():
+    model = provider({"hdl": lambda hdl: (68 - hdl) / 20})
+    assert changes(ask(model, method="moc", fixed=["bmi", "smoking", "flag"]))
