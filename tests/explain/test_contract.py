@@ -51,7 +51,9 @@ def within(row, ranges):
 @pytest.mark.parametrize("limits", [{}, LIMITS], ids=["plain", "limited"])
 @pytest.mark.parametrize("method", METHODS)
 def test_every_answer_is_valid_and_keeps_the_rules_with_no_idle_change(quickstart, flagged, method, limits):
-    patients = flagged.head(200 if method == "search" else 5)
+    patients = flagged.head(200)
+    if method != "search":  # they are slow, so take a few patients who have answers
+        patients = patients[quickstart.explain(patients, **limits).reason.isna()].head(5)
     answers = quickstart.explain(patients, method=method, **limits)
     specs, ranges = quickstart.manifest.table_schema.columns, limits.get("ranges", {})
     rows, undone, risks = [], [], []
