@@ -97,7 +97,7 @@ def read_records(records: Sequence[Mapping[str, object]], columns: Mapping[str, 
         if name := key if key in columns else names.get(loosely(key[:1000])):
             return name, True
         return next(
-            (names[near] for near in get_close_matches(loosely(key[:200]), names, 1, 0.8)), None
+            (names[near] for near in get_close_matches(loosely(key[:200]), names, 1, 0.6)), None
         ), False
 
     distinct = {name: defaultdict[str, int](count().__next__) for name in columns}

@@ -70,6 +70,7 @@ def test_clients_at_once_each_get_what_python_gives(quickstart):
         ({"patients": [PATIENT | {"bmi": [1]}]}, 422, "patients.0.bmi: this should be a number, a text"),
         (dict.fromkeys(map(str, range(2000)), 0), 422, "over 1,000 faults"),
         ({"patients": [PATIENT | {"smoking": "curent"}]}, 422, "Did you mean 'current'"),
+        ({"patients": [{"hld" if key == "hdl" else key: v for key, v in PATIENT.items()}]}, 422, "Rename"),
         ({"patients": [PATIENT], "k": 11}, 422, "at most 10"),
         ({"patients": [PATIENT], "k": True}, 422, "k: "),
         ({"patients": [PATIENT], "method": "dice"}, 422, "unknown key"),
