@@ -51,7 +51,7 @@ def load_paper(source: Source, settings: Settings = ()) -> Paper | None:
     document, sweep = read_source(source, settings)
     if "paper" not in document.tree:
         return None
-    if (name := str(document.tree["paper"])) not in PAPERS:
+    if (name := str(document.tree["paper"] or "")) not in PAPERS:
         place = document.place(("paper",))
         raise InputError(f"{place}: paper: there is no {name[:60]!r}. {suggest(name, PAPERS)}")
     if sweep:
