@@ -4,13 +4,14 @@ Every attack gets the same target, and one closest counterfactual for the unwant
 `boundary-risk` sees the risk.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 import typer
 from sklearn.neural_network import MLPClassifier
 
@@ -18,8 +19,10 @@ from benchmarks.datasets import load_dataset
 from ppcf_fed.attacks.client import Ask, Client, in_process
 from ppcf_fed.attacks.extraction import VARIANTS
 from ppcf_fed.attacks.population import Population
+from ppcf_fed.attacks.surrogates import PENALTY
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.classifier import sigmoid
+from ppcf_fed.papers.poster.theft import BATCH, balanced, closest
 from ppcf_fed.policy import Policy
 from ppcf_fed.provider.provider import Provider
 from ppcf_fed.release.model import Release
@@ -33,7 +36,6 @@ from ppcf_fed.simulation.threads import one_thread
 STOPS = [100, 200, 400]
 ATTACKS = ("labels", "ordinary", "clamping", "boundary", "boundary-risk")
 STEPS = 10_000  # across a column's range, in the published set-up
-BATCH, PENALTY = 32, 0.001
 
 
 @dataclass
@@ -57,16 +59,14 @@ class Target:
             [c / s.levels if isinstance(s, Number) else c == np.arange(s.levels) for s, c in parts]
         )
 
-    def forward(self, inputs: Floats) -> tuple[Floats, list[Floats]]:
-        """The log-odds, and which hidden units are on."""
-        gates = []
-        for weights, biases in self.layers[:-1]:
-            inputs = np.maximum(inputs @ weights + biases, 0)
-            gates.append(inputs > 0)
-        return inputs @ self.layers[-1][0][:, 0] + self.layers[-1][1], gates
+    def forward(self, inputs: Any, convert: Callable[[Floats], Any] = np.asarray) -> Any:
+        """The log-odds, in NumPy or in torch."""
+        for depth, (weights, biases) in enumerate(self.layers):
+            inputs = (inputs.clip(0) if depth else inputs) @ convert(weights) + convert(biases)
+        return inputs[:, 0]
 
     def log_odds(self, codes: Codes) -> Floats:
-        return self.forward(self.inputs(codes))[0]
+        return self.forward(self.inputs(codes))
 
     def risk(self, codes: Codes) -> Floats:
         return sigmoid(self.log_odds(codes))
@@ -86,25 +86,16 @@ def as_numbers(schema: Schema, rows: Codes) -> tuple[Schema, Codes]:
 
 def closest_in_l2(target: Target, hide_risk: bool) -> Ask:
     """The authors' explanations: small steps along the gradient, until the decision changes."""
+    scale = STEPS / (STEPS + 1)
+
+    def as_rounded(points: torch.Tensor) -> torch.Tensor:
+        rounded = points + (points.round(decimals=4) - points).detach()
+        return target.forward(rounded.double() * scale, torch.from_numpy).float() - 1e-5
 
     def ask(patients: pd.DataFrame, k: int) -> Iterable[dict[str, Any]]:
         own = patients.to_numpy(float)
-        new, scale = own.copy(), STEPS / (STEPS + 1)
-        for _ in range(2_000):
-            log_odds, gates = target.forward(new.round(4) * scale)
-            if not (short := log_odds < 0).any():
-                break
-            slopes = target.layers[-1][0].T
-            for (weights, _), gate in zip(target.layers[-2::-1], gates[::-1], strict=True):
-                slopes = (slopes * gate) @ weights.T
-            slopes *= np.where(slopes > 0, new < 1, new > 0)
-            length = np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-9
-            new = np.clip(
-                new + short[:, None] * slopes / length * np.clip(-log_odds[:, None] / length, 1e-4, 0.02),
-                0,
-                1,
-            )
-        before, after = (sigmoid(target.forward(rows.round(4) * scale)[0]) for rows in (own, new))
+        new = closest(as_rounded, own)[0]
+        before, after = (sigmoid(target.forward(rows.round(4) * scale)) for rows in (own, new))
         for risk, new_risk, row in zip(before, after, new.round(4), strict=True):
             option = {
                 "changes": dict(zip(patients, row, strict=True)),
@@ -128,16 +119,8 @@ def release_for(folder: Path, schema: Schema, rows: Codes) -> Release:
     return Release(release.manifest.model_copy(update={"threshold": 0.5}), release.model)
 
 
-def balanced(schema: Schema, rows: Codes, random: np.random.Generator) -> list[Codes]:
-    """As many of each outcome: a half to train the target, a quarter to ask with, a quarter to score on."""
-    labels = schema.labels(rows)
-    each = min(labels.sum(), (~labels).sum())
-    rows = np.concatenate([random.permutation(rows[side])[:each] for side in (labels, ~labels)])
-    return np.split(random.permutation(rows), [each, each * 3 // 2])
-
-
 def fidelities(schema: Schema, rows: Codes, release: Release | None, seed: int) -> dict[str, list[float]]:
-    train, known, test = balanced(schema, rows, np.random.default_rng(seed))
+    train, known, test = (rows[part] for part in balanced(schema.labels(rows), np.random.default_rng(seed)))
     target, found = Target.fit(schema, train, seed), {}
     for name in ATTACKS:
         policy = Policy(hide_risk=name != "boundary-risk")
@@ -161,7 +144,7 @@ def main(folder: Path, repeats: int = 10, first_seed: int = 100) -> None:
         "Our provider": (
             schema,
             rows,
-            release_for(folder, schema, balanced(schema, rows, np.random.default_rng(0))[0]),
+            release_for(folder, schema, rows[balanced(schema.labels(rows), np.random.default_rng(0))[0]]),
         ),
     }
     for title, setup in setups.items():

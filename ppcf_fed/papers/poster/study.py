@@ -1,12 +1,14 @@
 """The poster's two figures and two theorems."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from ppcf_fed import progress
 from ppcf_fed.papers.poster import theorems
-from ppcf_fed.papers.poster.theft import LEVELS, QUERIES, in_the_plane, on_the_table, summary
+from ppcf_fed.papers.poster.theft import LEVELS, QUERIES, in_the_plane, on_the_table
+from ppcf_fed.report.results import estimate
 from ppcf_fed.scenario.papers import Poster
 from ppcf_fed.simulation.cohort import Cohort
 
@@ -22,12 +24,12 @@ def conduct(paper: Poster, cohort: Cohort) -> dict[str, Any]:
     fidelities = np.stack([each for each, _ in tables], axis=-1)
     return {
         "plane": {
-            "fidelity": {name: summary(np.array([each[name] for each, _ in planes])) for name in LEVELS},
+            "fidelity": {name: _summary(each[name] for each, _ in planes) for name in LEVELS},
             "picture": planes[0][1],
         },
         "fidelity": {
             name: [
-                {"queries": queries, "rows": summary(on_rows), "uniform": summary(uniform)}
+                {"queries": queries, "rows": _summary(on_rows), "uniform": _summary(uniform)}
                 for queries, (on_rows, uniform) in zip(QUERIES, by_queries, strict=True)
             ]
             for name, by_queries in zip(LEVELS, fidelities, strict=True)
@@ -38,3 +40,7 @@ def conduct(paper: Poster, cohort: Cohort) -> dict[str, Any]:
         ],
         "net": theorems.picture(),
     }
+
+
+def _summary(repeats: Iterable[float]) -> dict[str, float | None]:
+    return vars(estimate(map(float, repeats)))

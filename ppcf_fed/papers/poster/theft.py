@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
-from scipy.stats import sem, t
 from sklearn.datasets import make_moons
 
 from ppcf_fed.attacks.surrogates import HIDDEN, LEARNING_RATE, PENALTY, fit_network
-from ppcf_fed.frozen import Floats
+from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.papers.networks import Classifier, tensor, train
 from ppcf_fed.papers.pictures import boundary, grid, shape
 from ppcf_fed.schema import Codes, Schema
@@ -71,11 +71,7 @@ def on_the_table(
     blank = values == [schema.specs[column].levels for column in schema.predictors]
     values = np.where(blank, np.median(values, axis=0), values)
     points = (values - values.min(axis=0)) / np.ptp(values, axis=0).clip(min=1)
-    sides = [random.permutation(np.flatnonzero(side)) for side in (labels, ~labels)]
-    each = min(map(len, sides))
-    taught, asked, held = np.split(
-        random.permutation(np.r_[sides[0][:each], sides[1][:each]]), [each, each * 3 // 2]
-    )
+    taught, asked, held = balanced(labels, random)
     target, queries = _target(points[taught], labels[taught], steps), points[np.resize(asked, QUERIES[-1])]
     references = [points[held], random.random((10_000, points.shape[1]))]
     wanted, *truths = (target(tensor(each)).numpy() > 0 for each in (queries, *references))
@@ -86,6 +82,13 @@ def on_the_table(
             copy = copy_of(queries[:n], wanted[:n], moved[:n][(reached & ~wanted)[:n]], level, seed, steps)
             fidelities.append([_fidelity(copy, *pair) for pair in zip(references, truths, strict=True)])
     return np.reshape(fidelities, (len(LEVELS), len(QUERIES), 2)), float(truths[1].mean())
+
+
+def balanced(labels: NDArray[np.bool_], random: np.random.Generator) -> list[Ints]:
+    """As many rows of each outcome: a half to train the target, a quarter to ask with, a quarter to score."""
+    sides = [random.permutation(np.flatnonzero(side)) for side in (labels, ~labels)]
+    each = min(map(len, sides))
+    return np.split(random.permutation(np.r_[sides[0][:each], sides[1][:each]]), [each, each * 3 // 2])
 
 
 def closest(target: Callable[[torch.Tensor], torch.Tensor], queries: Floats) -> tuple[Floats, Floats]:
@@ -101,12 +104,6 @@ def closest(target: Callable[[torch.Tensor], torch.Tensor], queries: Floats) -> 
         strides = (-log_odds[:, None] / lengths).clamp(1e-4, STRIDE)
         points = (points + strides * slopes / lengths).clamp(0, 1).detach()
     return points.detach().numpy().astype(float), reached.numpy()
-
-
-def summary(repeats: Floats) -> dict[str, float | None]:
-    """The mean, and half the width of its 95% interval."""
-    margin = float(t.ppf(0.975, len(repeats) - 1) * sem(repeats)) if len(repeats) > 1 else None
-    return {"mean": float(np.mean(repeats)), "margin": margin}
 
 
 def _target(points: Floats, labels: Floats, steps: int) -> Classifier:
