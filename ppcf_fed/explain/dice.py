@@ -159,7 +159,8 @@ _explainer = lru_cache(maxsize=4)(Explainer)
 def _contained() -> Iterator[None]:
     """dice-ml prints, logs, and draws from the global generators."""
     states = random.getstate(), np.random.get_state()
-    logging.root.addHandler(silence := logging.NullHandler())
+    logging.root.addHandler(silence := logging.NullHandler())  # or its first warning would install one
+    logging.root.addFilter(quiet := lambda record: "dice_ml" not in record.pathname)
     random.seed(0)
     np.random.seed(0)
     try:
@@ -167,12 +168,11 @@ def _contained() -> Iterator[None]:
             redirect_stdout(io.StringIO()),
             redirect_stderr(io.StringIO()),
             warnings.catch_warnings(action="ignore"),
-            pd.option_context(
-                "future.infer_string", False
-            ),  # it sets cells one by one, which Arrow makes slow
+            pd.option_context("future.infer_string", False),  # it sets single cells, which Arrow makes slow
         ):
             yield
     finally:
         logging.root.removeHandler(silence)
+        logging.root.removeFilter(quiet)
         random.setstate(states[0])
         np.random.set_state(states[1])

@@ -20,6 +20,7 @@ from ppcf_fed.simulation.shadows import WATCHED, watched_run
 
 LEFT_OUT = 0.2  # of the rarer kind's number, so many rows of one kind or of the other leave the cohort
 ODDS = 3.0  # of the kind in a hospital that has more of them, against one that has fewer
+CROSS_JUDGED = 0.8  # what a case is worth when two halves judge each other, as simulated under guessing
 KNOWN_ROWS, SYNTHETIC_ROWS = 1_000, 5_000
 
 
@@ -62,7 +63,9 @@ def property_figures(stage: Stage, settings: Property) -> Figures:
         guesses[variant] = truths, scores
 
     def score(game: tuple[Mask, Floats], scored: Mask) -> Figures:
-        return scoring.auc_figures(game[0][scored].ravel(), game[1][scored].ravel())
+        compared = game[0].shape[1]  # a run's hospitals are read against their mean, which uses one up
+        worth = CROSS_JUDGED * max(compared - 1, 1) / compared
+        return scoring.auc_figures(game[0][scored].ravel(), game[1][scored].ravel(), worth)
 
     figures = scoring.with_headline("auc", guesses, score, runs < settings.shadows // 4)
     return {**figures, **subject, "skipped": skipped}

@@ -34,12 +34,15 @@ def first_part(cases: int) -> Mask:
     return np.arange(cases) < CHOOSING_SHARE * cases
 
 
-def auc_figures(truths: Mask, guesses: Floats) -> Figures:
-    """The interval is Wilson's, for as many cases as give the variance of an AUC under guessing."""
+def auc_figures(truths: Mask, guesses: Floats, worth: float = 1.0) -> Figures:
+    """The interval is Wilson's, for as many cases as give the variance of an AUC under guessing.
+
+    Where cases depend on each other, each is `worth` less than one.
+    """
     auc, sizes = scores.auc(truths, guesses), (truths.sum(), (~truths).sum())
     if auc is None:
         return {"auc": None, "interval": None}
-    cases = 3 * sizes[0] * sizes[1] / (sum(sizes) + 1)
+    cases = worth * 3 * sizes[0] * sizes[1] / (sum(sizes) + 1)
     centre = (auc + Z**2 / (2 * cases)) / (1 + Z**2 / cases)
     margin = Z * np.sqrt(auc * (1 - auc) / cases + Z**2 / (4 * cases**2)) / (1 + Z**2 / cases)
     return {"auc": auc, "interval": [float(centre - margin), float(centre + margin)]}
