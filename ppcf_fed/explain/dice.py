@@ -26,7 +26,6 @@ from ppcf_fed.models.classifier import sigmoid
 from ppcf_fed.schema import Codes
 
 MOST_CALLS = 3_000  # of the model for one patient: the genetic search can loop without end
-GRADIENT_STEPS = 1_000
 
 _one_at_a_time = threading.Lock()
 
@@ -66,7 +65,7 @@ class Explainer:
         frame = self._frame(rows).assign(outcome=task.wins(rows).astype(int))
         self._data = dice_ml.Data(
             dataframe=frame,
-            continuous_features=[f"c{column}" for column in self.numbers],
+            continuous_features=[_name(column) for column in self.numbers],
             outcome_name="outcome",
         )
         self._library: Any = None
@@ -77,13 +76,10 @@ class Explainer:
         shown = np.where(self.blank, self.usual, self.start)
         if not (ranges := self._ranges(patient)):
             return query.start[:0]
-        options: dict[str, Any] = {}
-        if self.variant == "gradient":
-            options = query.request.dice.weights | {"max_iter": GRADIENT_STEPS}
         varied = list(ranges)
         # It holds even a column that is not varied to a range, and by default to that of its frame.
         ranges = {
-            f"c{c}": [min(self.least[c], shown[c]), max(self.most[c], shown[c])] for c in self.numbers
+            _name(c): [min(self.least[c], shown[c]), max(self.most[c], shown[c])] for c in self.numbers
         } | ranges
         try:
             found = self._built().generate_counterfactuals(
@@ -93,7 +89,7 @@ class Explainer:
                 features_to_vary=varied,
                 permitted_range=ranges,
                 posthoc_sparsity_algorithm="binary",  # the default takes one call for each decimal step
-                **options,
+                **query.request.dice.weights,
             )
         except (_TooLongError, UserConfigValidationException):  # the second is how it says "none"
             return query.start[:0]
@@ -134,14 +130,14 @@ class Explainer:
             options = rules.option_codes[(rules.option_columns == column) & query.options[patient]]
             low, high = int(max(low, self.least[column])), int(min(high, self.most[column]))
             if self.task.numeric[column] and low <= high:
-                ranges[f"c{column}"] = [min(low, own), max(high, own)]
+                ranges[_name(column)] = [min(low, own), max(high, own)]
             elif set(options) - {own}:
-                ranges[f"c{column}"] = [f"{code:04}" for code in sorted({own, *options.tolist()})]
+                ranges[_name(column)] = [f"{code:04}" for code in sorted({own, *options.tolist()})]
         return ranges
 
     def _frame(self, rows: Codes) -> pd.DataFrame:
         columns = {
-            f"c{c}": rows[:, c] if c in self.numbers else np.char.zfill(rows[:, c].astype(str), 4)
+            _name(c): rows[:, c] if c in self.numbers else np.char.zfill(rows[:, c].astype(str), 4)
             for c in self.columns
         }
         return pd.DataFrame(columns)
@@ -153,6 +149,11 @@ class Explainer:
 
 
 _explainer = lru_cache(maxsize=4)(Explainer)
+
+
+def _name(column: int) -> str:
+    """Of one length, because dice-ml finds a column's categories by the start of their names."""
+    return f"c{column:03}"
 
 
 @contextmanager

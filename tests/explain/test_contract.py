@@ -9,9 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ppcf_fed.explain import search
+from ppcf_fed.explain.dice import proposals
+from ppcf_fed.explain.query import Query
 from ppcf_fed.scenario import BUNDLED
 from ppcf_fed.schema import Category
-from tests.explain.handmade import PATIENT, ask, changes, provider
+from tests.explain.handmade import COLUMNS, PATIENT, ask, changes, provider
 
 METHODS = ["search", "wachter", "dice", "moc", "nearest"]
 LIMITS = {
@@ -167,6 +169,18 @@ def test_each_of_dice_mls_methods_answers_quietly_and_leaves_the_global_generato
     assert found[0]["bmi"] <= 29.9
     assert (random.getstate(), np.random.get_state()[1].tolist()) == before
     assert capfd.readouterr() == ("", "")
+
+
+def test_dice_ml_does_not_take_the_tenth_column_for_part_of_the_first():
+    fixed = {"categories": ["0", "1"], "mutable": False}
+    columns = {f"x{n}": fixed for n in range(11)} | {"x1": {"categories": ["0", "1"]}, "bmi": COLUMNS["bmi"]}
+    curves = {"x10": lambda code: 3 * code - 3, "bmi": lambda bmi: (bmi - 30) / 4}
+    model = provider(curves, columns=columns | {"ill": COLUMNS["ill"]})
+    rows = model.read(pd.DataFrame([dict.fromkeys(columns, "1") | {"bmi": 37}]))
+    query = Query(
+        model.task, model.request(k=1, dice={"variant": "gradient"}), rows, model.task.schema.codes(rows), 0
+    )
+    assert proposals(query, 0)[:, 10].tolist() == [1]
 
 
 KINDS = [
