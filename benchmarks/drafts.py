@@ -32,7 +32,9 @@ def measure(table: Path, target: str, seed: int, folder: Path) -> dict[str, floa
     files = {"data.train": folder / "train.csv", "data.test": folder / "test.csv", "seed": seed}
     scenario = load_scenario(folder / "draft.yaml", files.items())
     federate(scenario, load_cohort(scenario).hospitals, folder / "release")
-    labels = frame.pop(target).astype(str) == scenario.data.table_schema.positive
+    schema = scenario.data.table_schema
+    # The positive outcome may be the draft's `other`.
+    labels = ~frame.pop(target).astype(str).isin(set(schema.outcomes) - {schema.positive})
     risks = {"draft": load(folder / "release").predict(frame[test]).risk}
     usable = [name for name in frame if not headings.unusable(name) and name != scenario.data.patient_id]
     inputs = pd.get_dummies(frame[usable], dtype=float)
