@@ -25,7 +25,7 @@ from ppcf_fed.release.frames import to_frame
 from ppcf_fed.schema import Codes
 
 K, BATCH, SEARCHED_EXHAUSTIVELY = 4, 1_000, 50
-PATIENTS = {"random": 200, "genetic": 10, "kdtree": 30, "gradient": 4}
+PATIENTS = {"random": 200, "genetic": 10, "kdtree": 30, "gradient": 3}
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

@@ -1,6 +1,7 @@
 """An explanation in plain words."""
 
 import math
+from functools import lru_cache
 
 from ppcf_fed.explain.explainer import Counterfactual, Explanation, Value, user_value
 from ppcf_fed.frozen import Floats
@@ -37,11 +38,10 @@ def verdict(manifest: Manifest, explanation: Explanation) -> str:
 
 
 def condition(schema: Schema, patient: Floats, option: Counterfactual) -> str:
-    own = inputs(schema, patient)
     clauses = []
     for name, new in option.changes.items():
-        spec = schema.columns[name]
-        clauses.append(f"{spec.label or name} were {_shown(spec, new)} instead of {own[name]}")
+        spec, own = schema.columns[name], patient.item(schema.names.index(name))
+        clauses.append(f"{spec.label or name} were {_shown(spec, new)} instead of {_own_value(spec, own)}")
     *firsts, last = clauses
     return f"If {', '.join(firsts)} and {last}." if firsts else f"If {last}."
 
@@ -98,6 +98,7 @@ def percent(risk: float, threshold: float) -> str:
     return "over 99.9%" if text == _percent(1, threshold) else text
 
 
+@lru_cache(maxsize=16)  # most calls are for the threshold, 0 and 1
 def _percent(share: float, threshold: float) -> str:
     """With enough decimals to show two digits of the threshold."""
     return f"{share:.{max(1, -1 - math.floor(math.log10(threshold)))}%}"
