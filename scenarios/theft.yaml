@@ -1,7 +1,7 @@
 # How fast can the model be stolen? What does each defence buy, and what does it cost the patient?
+# Each setting trains its own model. To compare them on one, add --set privacy.noise_seed=0.
 # Each setting trains its own model. With --set privacy.noise_seed=0 they all defend the same one.
 data: {train: nhanes/train.csv, test: nhanes/test.csv, schema: nhanes/columns.yaml}
-privacy: {noise_seed: 0} # so that every setting serves the same model
 attacks:
   extraction: {queries: 200}
 sweep:

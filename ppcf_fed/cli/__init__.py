@@ -1,5 +1,6 @@
 """The `ppcf` command: arguments only. Each command imports what it needs, so that the others start fast."""
 
+import io
 import signal
 import sys
 
@@ -22,6 +23,8 @@ for group in (scenarios, releases, serving, deployment):
 
 def main() -> None:
     relax_collector()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, as the files that we write are
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     try:
         app()
