@@ -231,6 +231,15 @@ class Schema(Frozen):
         return {name: column for name, column in self.columns.items() if name != self.target}
 
     @property
+    def numeric(self) -> NDArray[np.bool_]:
+        return np.array([isinstance(spec, Number) for spec in self.specs])
+
+    @property
+    def levels(self) -> Ints:
+        """By column, which is also the code of its blank."""
+        return np.array([spec.levels for spec in self.specs])
+
+    @property
     def outcomes(self) -> tuple[str, ...]:
         outcome = self.columns[self.target]
         assert isinstance(outcome, Category)

@@ -32,7 +32,7 @@ class Check:
 
 def extreme_rows(schema: Schema, random: np.random.Generator) -> Codes:
     """Corners of the schema, where a row pulls hardest."""
-    tops = np.array([spec.levels - 1 for spec in schema.specs])
+    tops = schema.levels - 1
     ends = random.integers(2, size=(EXTREME_ROWS, len(tops))) * tops
     return np.where(random.random(ends.shape) < 0.8, ends, random.integers(tops + 1, size=ends.shape))
 

@@ -34,6 +34,10 @@ class Answers:
     counterfactuals: Codes
     counterfactual_risks: Floats
 
+    def labelled(self) -> tuple[Codes, NDArray[np.bool_]]:
+        """The queries and then their counterfactuals, and which of them have the wanted outcome."""
+        return np.r_[self.asked, self.counterfactuals], np.r_[self.wanted, ~self.wanted[self.owners]]
+
     def first(self, queries: int) -> Self:
         end = np.searchsorted(self.owners, queries)
         parts = self._parts()

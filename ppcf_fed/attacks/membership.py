@@ -118,9 +118,8 @@ class Adversary:
 
     def thesis(self) -> Floats:
         """As `shadow`, with the provider's own answers and decisions as the shadows' data."""
-        answers, schema = self._answers, self._client.schema
-        rows = np.r_[answers.asked, answers.counterfactuals]
-        flagged = np.r_[answers.wanted, ~answers.wanted[answers.owners]] == schema.wanted_decision
+        (rows, wanted), schema = self._answers.labelled(), self._client.schema
+        flagged = wanted == schema.wanted_decision
         positive = schema.outcomes.index(schema.positive)
         rows[:, schema.target_index] = np.where(flagged, positive, int(not positive))
         rows = np.random.default_rng(self._seed).permutation(np.unique(rows, axis=0))[: len(self._candidates)]

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.schema import Codes, Number, Schema
+from ppcf_fed.schema import Codes, Schema
 
 COMMON_CATEGORIES = 100  # in a column; the rarer ones count as one
 SWAPPED = 0.25  # of a made-up row's values come from a second row
@@ -13,8 +13,7 @@ SWAPPED = 0.25  # of a made-up row's values come from a second row
 class Population:
     def __init__(self, schema: Schema, rows: Codes) -> None:
         self.schema, self.rows = schema, rows
-        self.numeric = np.array([isinstance(spec, Number) for spec in schema.specs])
-        self.blanks = np.array([spec.levels for spec in schema.specs])
+        self.numeric, self.blanks = schema.numeric, schema.levels
         filled = [self.filled(column) for column in range(len(schema.specs))]
         self._centres = np.array([np.median(values) for values in filled])
         self.spreads = np.array([max(values.std(), 1) for values in filled])

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
@@ -66,9 +65,8 @@ def fit_network(
 
 def fit_surrogate(population: Population, answers: Answers, seed: int, level: float | None = None) -> Copy:
     """Counterfactuals as ordinary rows of the other outcome (Aïvodji et al.), or clamped to `level`."""
-    rows = np.r_[answers.asked, answers.counterfactuals]
-    labels = np.r_[answers.wanted, ~answers.wanted[answers.owners]]
+    rows, labels = answers.labelled()
     network = fit_network(
-        population.inputs(rows), labels, seed, counterfactuals=len(answers.owners), level=level
+        population.inputs(rows), labels.astype(float), seed, counterfactuals=len(answers.owners), level=level
     )
     return lambda codes: network(population.inputs(codes))

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from textwrap import fill
 
 from flwr.app import Context, Message, RecordDict, UserConfig
 
@@ -23,7 +22,7 @@ from ppcf_fed.federation.storage import save, sync
 from ppcf_fed.federation.transport import FIRST_NODE, RUN_ID, SERVER_NODE, from_content, to_content
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.release.model import open_release
-from ppcf_fed.release.summary import promise
+from ppcf_fed.release.summary import headline
 from ppcf_fed.schema import Schema
 
 HEADING = "The consortium's address, keys and columns, all public. Send this file to every hospital."
@@ -110,8 +109,7 @@ def outcome(release: Path) -> str:
     manifest = open_release(release).manifest
     return "\n".join(
         [
-            fill(promise(manifest), 100),
-            *([fill(f"WARNING: {manifest.warning}", 100)] if manifest.warning else []),
+            *headline(manifest),
             str(Evaluation.model_validate_json((release / EVALUATION).read_bytes())),
             f"Release              {release}",
         ]

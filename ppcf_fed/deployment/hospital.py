@@ -6,7 +6,6 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-import numpy as np
 from flwr.app import Context, RecordDict
 from pydantic import Field, model_validator
 
@@ -19,12 +18,11 @@ from ppcf_fed.errors import InputError
 from ppcf_fed.federation.messages import VERSION
 from ppcf_fed.federation.storage import restore, save
 from ppcf_fed.frozen import Frozen
-from ppcf_fed.inputs.patients import Patients, read_patients
+from ppcf_fed.inputs.patients import TEST_SHARE, Patients, read_patients
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.schema import Codes, Name, Schema
 
 SETTINGS, LEDGER = "hospital.yaml", "ledger.json"
-HELD_OUT_SHARE = 0.2
 
 
 class Lifetime(Frozen):
@@ -178,9 +176,9 @@ def _patients(folder: Path, terms: Terms, schema: Schema) -> tuple[Codes, Codes]
         note = "Left out %d further rows of patients who are counted already, and %d without an outcome."
         logging.getLogger(__name__).warning(note, table.repeats, table.without_outcome)
     if terms.test is None:
-        held_out = table.lots(0)[0] < HELD_OUT_SHARE
+        held_out = table.lots(0)[0] < TEST_SHARE
         return table.codes[~held_out], table.codes[held_out]
     test = read(terms.test)
     assert table.ids is not None
     assert test.ids is not None
-    return table.codes, test.codes[~np.isin(test.ids, table.ids)]
+    return table.codes, test.without(table).codes

@@ -24,7 +24,7 @@ class Rules:
             ],
             float,
         ).T
-        self.numbers = np.flatnonzero(self.mutable & [isinstance(spec, Number) for spec in specs])
+        self.numbers = np.flatnonzero(self.mutable & schema.numeric)
         lists = {c: spec for c, spec in enumerate(specs) if isinstance(spec, Category) and self.mutable[c]}
         # An *option* is one category of one column that may change. All are laid side by side.
         sizes = np.array([spec.levels for spec in lists.values()], np.int64)

@@ -9,7 +9,7 @@ from ppcf_fed.explain.rules import Rules
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.release.model import Release
-from ppcf_fed.schema import Codes, Number
+from ppcf_fed.schema import Codes
 
 SYNTHETIC_ROWS = 4_096
 LANDMARKS = np.array([0.005, 0.1, 0.3, 0.5, 0.7, 0.9, 0.995])
@@ -27,8 +27,7 @@ class Task:
         self.classifier, self.generator = release.model.classifier, release.model.generator
         self.additive = isinstance(self.classifier, Classifier) and not self.classifier.hidden.size
         self.mutable = [column for column in self.schema.predictors if self.schema.specs[column].mutable]
-        self.numeric = np.array([isinstance(spec, Number) for spec in self.schema.specs])
-        self.levels = np.array([spec.levels for spec in self.schema.specs])
+        self.numeric, self.levels = self.schema.numeric, self.schema.levels
 
     @cached_property
     def rules(self) -> Rules:

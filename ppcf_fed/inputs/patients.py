@@ -16,6 +16,8 @@ from ppcf_fed.inputs.cells import Identifier
 from ppcf_fed.inputs.tables import locate, open_sheet, read_table
 from ppcf_fed.schema import Category, Codes, Column, Schema
 
+TEST_SHARE = 0.2
+
 Hashes = NDArray[np.uint64]
 Site = tuple[str, tuple[str, ...]]  # the column that names the hospitals, and their names
 
@@ -32,6 +34,10 @@ class Patients:
     def take(self, which: NDArray[np.bool_] | Ints) -> "Patients":
         ids = None if self.ids is None else self.ids[which]
         return replace(self, codes=self.codes[which], homes=self.homes[which], ids=ids)
+
+    def without(self, others: "Patients") -> "Patients":
+        """Those who are not among the others, as far as ids tell."""
+        return self if self.ids is None or others.ids is None else self.take(~np.isin(self.ids, others.ids))
 
     def lots(self, seed: int) -> tuple[Floats, Floats]:
         """Two even draws for each patient: for the side of the test split, and for a hospital.

@@ -22,6 +22,12 @@ def promise(manifest: Manifest) -> str:
     )
 
 
+def headline(manifest: Manifest) -> list[str]:
+    """What a command says first of the release that it wrote."""
+    warning = [f"WARNING: {manifest.warning}"] if manifest.warning else []
+    return [fill(text, 100) for text in (promise(manifest), *warning)]
+
+
 def summary(manifest: Manifest, spending: Spending) -> str:
     schema = manifest.table_schema
     spent = [f"{share:7.1%}  {purpose}" for purpose, share in spending.shares().items()]

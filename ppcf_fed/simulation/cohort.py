@@ -11,14 +11,12 @@ import numpy as np
 
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.inputs.patients import Patients, Site, ranks, read_patients, row_hashes
+from ppcf_fed.inputs.patients import TEST_SHARE, Patients, Site, ranks, read_patients, row_hashes
 from ppcf_fed.inputs.tables import locate, open_sheet
 from ppcf_fed.scenario.model import ByColumn, Data, Scenario
 from ppcf_fed.schema import Codes
 
 __all__ = ["Cohort", "Tables", "load_cohort", "read_tables", "row_hashes", "split_tables", "tables_key"]
-
-TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ def split_tables(scenario: Scenario, tables: Tables) -> Cohort:
     if tables.test is None:
         train, test = train.take(lots >= TEST_SHARE), train.take(lots < TEST_SHARE)
     else:
-        test, _ = _settle(_at_few_hospitals(_not_trained_on(tables.test, tables.train), scenario), scenario)
+        test, _ = _settle(_at_few_hospitals(tables.test.without(tables.train), scenario), scenario)
     if not len(train.codes):
         raise InputError(f"{data.train or 'hospitals.files'}: no rows to train on. Add some.")
     order = np.argsort(train.homes, kind="stable")
@@ -98,8 +96,9 @@ def _read(path: Path, data: Data, patient_id: str | None, site: Site | None) -> 
 
 def _read_test(path: Path, data: Data, site: Site | None) -> Patients:
     """Test patients may come from anywhere, and need no id, unless a rehearsal publishes figures on them."""
-    names = open_sheet(path, data.table_schema.columns, data.encoding).names
-    patient_id = data.patient_id if data.patient_id and locate(names, [data.patient_id], "")[0] else None
+    if patient_id := data.patient_id:
+        names = open_sheet(path, data.table_schema.columns, data.encoding).names
+        patient_id = patient_id if locate(names, [patient_id], "")[0] else None
     if site:
         with suppress(InputError):
             return _read(path, data, patient_id, site)
@@ -126,10 +125,6 @@ def _at_few_hospitals(patients: Patients, scenario: Scenario) -> Patients:
     return patients.take(places < scenario.privacy.hospitals_per_patient)
 
 
-def _not_trained_on(test: Patients, train: Patients) -> Patients:
-    return test if test.ids is None or train.ids is None else test.take(~np.isin(test.ids, train.ids))
-
-
 def _left_out(scenario: Scenario, tables: Tables) -> list[str]:
     train, test = tables.train, tables.test
     reasons = {
@@ -138,7 +133,7 @@ def _left_out(scenario: Scenario, tables: Tables) -> list[str]:
         "of patients at more hospitals than privacy.hospitals_per_patient. If each hospital numbers its own "
         "patients, make their ids differ": len(train.codes) - len(_at_few_hospitals(train, scenario).codes),
         "of data.test, whose patients are also trained on": (
-            len(test.codes) - len(_not_trained_on(test, train).codes) if test else 0
+            len(test.codes) - len(test.without(train).codes) if test else 0
         ),
     }
     return [f"Left out {n:,} row{'s' * (n > 1)} {reason}." for reason, n in reasons.items() if n]

@@ -12,7 +12,7 @@ from ppcf_fed.federation.evaluation import EVALUATION, Evaluation
 from ppcf_fed.policy import Policy
 from ppcf_fed.provider.provider import Provider
 from ppcf_fed.release.model import open_release
-from ppcf_fed.release.summary import promise
+from ppcf_fed.release.summary import headline
 from ppcf_fed.report.verdict import verdict
 from ppcf_fed.scenario import Scenario, load_variants
 from ppcf_fed.simulation.cohort import load_cohort
@@ -40,8 +40,7 @@ class Run(Provider):
         evaluation = self.folder / "release" / EVALUATION
         sums = Evaluation.model_validate_json(evaluation.read_bytes()) if evaluation.exists() else None
         lines = [
-            fill(promise(self.manifest), 100),
-            *([fill(f"WARNING: {self.manifest.warning}", 100)] if self.manifest.warning else []),
+            *headline(self.manifest),
             f"Classifier AUC       {auc}",
             f"Two-column distance  {self.metrics['synthetic']['tvd2']:.3f} (0 is identical to the real rows)",
             *([f"From private sums, as a deployment would report:\n{sums}"] if sums else []),
