@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ppcf_fed.inputs.documents import read_document
-from ppcf_fed.inputs.tables import read_table
-from ppcf_fed.schema import Codes, Schema
+from ppcf_fed.data.documents import read_document
+from ppcf_fed.data.readers.tables import read_table
+from ppcf_fed.data.schema import Codes, Schema
 
 DELTA = 1e-5
 SCORED_ROWS = 20_000

@@ -15,12 +15,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import scale
 
-from ppcf_fed.drafting import headings
-from ppcf_fed.drafting.draft import init
-from ppcf_fed.provider.provider import load
-from ppcf_fed.scenario import load_scenario
+from ppcf_fed.data.drafting import headings
+from ppcf_fed.data.drafting.draft import init
+from ppcf_fed.provider import load
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.parties import federate
+from ppcf_fed.simulation.scenario import load_scenario
 
 
 def measure(table: Path, target: str, seed: int, folder: Path) -> dict[str, float]:

@@ -17,12 +17,12 @@ from threadpoolctl import threadpool_limits
 import ppcf_fed
 from benchmarks.datasets import load_dataset
 from benchmarks.optimum import least_distance, too_many_to_try
-from ppcf_fed.explain import dice
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.explain.explainer import answer
+from ppcf_fed.explain.methods import dice
 from ppcf_fed.explain.query import Query
-from ppcf_fed.provider.provider import Provider
+from ppcf_fed.provider import Provider
 from ppcf_fed.release.frames import to_frame
-from ppcf_fed.schema import Codes
 
 K, BATCH, SEARCHED_EXHAUSTIVELY = 4, 1_000, 50
 PATIENTS = {"random": 200, "genetic": 10, "kdtree": 30, "gradient": 3}

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.explain.query import Query
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Ints
-from ppcf_fed.schema import Codes
 
 MOST_ROWS = 200_000
 

@@ -18,15 +18,15 @@ from benchmarks.datasets import SCORED_ROWS, Dataset, load_dataset
 from benchmarks.peers import synthesizers
 from benchmarks.peers.opacus_classifier import best_aucs
 from benchmarks.score import score
+from ppcf_fed.evaluation import metrics as evaluation
+from ppcf_fed.evaluation.reports.results import estimate
 from ppcf_fed.explain.task import Task
 from ppcf_fed.release.model import open_release
 from ppcf_fed.release.sampling import sample_batches
-from ppcf_fed.report.results import estimate
-from ppcf_fed.scenario import load_scenario
-from ppcf_fed.simulation import referee
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.parties import federate
-from ppcf_fed.simulation.threads import one_thread
+from ppcf_fed.simulation.scenario import load_scenario
+from ppcf_fed.threads import one_thread
 
 KEYS = ["table", "epsilon", "method", "seed"]
 FIGURES = {
@@ -102,7 +102,7 @@ def _ours(dataset: Dataset, epsilon: float, seed: int, settings: dict[str, Any])
         seconds, release = time.process_time() - start, open_release(Path(scratch))
     rows = next(sample_batches(release, SCORED_ROWS, seed, {}))  # the rows of synthetic.csv
     return score(dataset, rows) | {
-        "classifier_auc": referee.auc(Task(release), dataset.test),
+        "classifier_auc": evaluation.auc(Task(release), dataset.test),
         "cpu_seconds": seconds,
     }
 

@@ -10,9 +10,9 @@ from timeit import repeat
 import numpy as np
 import pandas as pd
 
-from ppcf_fed.inputs.tables import read_table
-from ppcf_fed.scenario import load_scenario
-from ppcf_fed.schema import Number
+from ppcf_fed.data.readers.tables import read_table
+from ppcf_fed.data.schema import Number
+from ppcf_fed.simulation.scenario import load_scenario
 
 ROWS = 1_000_000
 

@@ -18,7 +18,7 @@ def idle(runtime: str) -> None:
     from flwr.clientapp import ClientApp
     from flwr.serverapp import Grid, ServerApp
 
-    from ppcf_fed.federation.grid import DirectGrid, Nodes
+    from ppcf_fed.federation.runtimes.local import DirectGrid, Nodes
     from ppcf_fed.federation.transport import address
 
     client, server, ends = ClientApp(), ServerApp(), []
@@ -46,9 +46,9 @@ def quickstart(runtime: str) -> None:
     with TemporaryDirectory() as scratch:
         release = Path(scratch, "release")
         if runtime == "ours":
-            from ppcf_fed.scenario import load_scenario
             from ppcf_fed.simulation.cohort import load_cohort
             from ppcf_fed.simulation.parties import federate
+            from ppcf_fed.simulation.scenario import load_scenario
 
             scenario = load_scenario("quickstart")
             federate(scenario, load_cohort(scenario).hospitals, release)

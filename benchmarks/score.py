@@ -6,9 +6,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.datasets import Dataset
+from ppcf_fed.data.schema import Category, Codes
+from ppcf_fed.evaluation.scores import table_distance
 from ppcf_fed.frozen import Floats
-from ppcf_fed.schema import Category, Codes
-from ppcf_fed.simulation.scores import table_distance
 
 
 def score(dataset: Dataset, synthetic: Codes, learn_from: Codes | None = None) -> dict[str, float]:

@@ -19,7 +19,7 @@ from typing import Any
 import pandas as pd
 
 import ppcf_fed
-from ppcf_fed.web.keys import Keys
+from ppcf_fed.serving.keys import Keys
 
 CLIENTS = 50
 PPCF = [sys.executable, "-m", "ppcf_fed"]

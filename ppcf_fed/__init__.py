@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1")
 
 if TYPE_CHECKING:
-    from ppcf_fed.drafting.checking import check
-    from ppcf_fed.drafting.draft import init
+    from ppcf_fed.data.drafting.draft import init
     from ppcf_fed.errors import InputError
-    from ppcf_fed.provider.provider import load
+    from ppcf_fed.provider import load
     from ppcf_fed.running import run
+    from ppcf_fed.simulation.checking import check
 
 __all__ = ["InputError", "check", "init", "load", "run"]
 
 # Imported on first use, so that explaining a decision never waits for torch or Flower.
 _HOMES = {
     "InputError": "errors",
-    "check": "drafting.checking",
-    "init": "drafting.draft",
-    "load": "provider.provider",
+    "check": "simulation.checking",
+    "init": "data.drafting.draft",
+    "load": "provider",
     "run": "running",
 }
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ppcf_fed.papers.reproduction import Reproduction, reproduce
-from ppcf_fed.scenario.papers import load_paper
 from ppcf_fed.simulation import runs
+from ppcf_fed.simulation.scenario.papers import load_paper
 from ppcf_fed.simulation.sweeps import Sweep
 
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from clients.app import app as client_app
-from ppcf_fed.federation.grid import DirectGrid, Nodes
+from ppcf_clients.app import app as client_app
 from ppcf_fed.federation.messages import Request
+from ppcf_fed.federation.runtimes.local import DirectGrid, Nodes
 from ppcf_fed.federation.transport import from_content
 from ppcf_fed.frozen import unpack
-from ppcf_fed.scenario import load_scenario
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts, losses
-from ppcf_fed.simulation.threads import one_thread
-from server.federation import Federation
-from server.protocol import train
+from ppcf_fed.simulation.scenario import load_scenario
+from ppcf_fed.threads import one_thread
+from ppcf_server.federation import Federation
+from ppcf_server.protocol import train
 
 SCHEMA = {
     "target": "ill",

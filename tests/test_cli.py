@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import ppcf_fed
-from ppcf_fed.scenario import BUNDLED
+from ppcf_fed.simulation.scenario import BUNDLED
 from tests.support import patients, scenario_for
 
 TEST_ROWS, PATIENT = BUNDLED / "nhanes/test.csv", BUNDLED / "nhanes/patient.csv"

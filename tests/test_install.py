@@ -13,10 +13,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 SHIPPED = ["ppcf_fed", "clients", "server", "scenarios", "pyproject.toml", "README.md", "LICENSE"]
 CHECK_ALL = """
-import json, ppcf_fed, ppcf_fed.scenario, ppcf_fed.web.app
-ppcf_fed.web.app.create_app(ppcf_fed.load("o"))  # it reads the page's files
+import json, ppcf_fed, ppcf_fed.simulation.scenario, ppcf_fed.serving.app
+ppcf_fed.serving.app.create_app(ppcf_fed.load("o"))  # it reads the page's files
 told = {}
-for path in ppcf_fed.scenario.BUNDLED.glob("*.yaml"):
+for path in ppcf_fed.simulation.scenario.BUNDLED.glob("*.yaml"):
     try:
         told[path.stem] = ppcf_fed.check(path.stem)
     except ppcf_fed.InputError as error:

@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-import clients.deep
-import clients.statistics
-from clients.deep import ClippedCritic, critic_inputs, train_critic
-from clients.hospital import Memory
-from clients.statistics import statistic
+import ppcf_clients.deep
+import ppcf_clients.statistics
+from ppcf_clients.deep import ClippedCritic, critic_inputs, train_critic
+from ppcf_clients.hospital import Memory
+from ppcf_clients.statistics import statistic
+from ppcf_fed.data.schema import MAX_COLUMNS, MAX_DIGITS
 from ppcf_fed.federation.messages import MAX_MAGNITUDE, Gradient, Sum, Summand, TrainCritic
 from ppcf_fed.federation.transport import from_record
 from ppcf_fed.frozen import unpack
@@ -22,9 +23,8 @@ from ppcf_fed.models.features import Features
 from ppcf_fed.privacy import noise, secure_sum
 from ppcf_fed.privacy.ledger import Charge
 from ppcf_fed.release.spending import Spending
-from ppcf_fed.scenario import load_scenario
-from ppcf_fed.schema import MAX_COLUMNS, MAX_DIGITS
 from ppcf_fed.simulation.cohort import load_cohort
+from ppcf_fed.simulation.scenario import load_scenario
 from tests.support import independent_epsilon, record, scenario_for
 
 
@@ -144,8 +144,10 @@ def test_no_knots_or_weights_take_a_row_past_its_clip(recording, knots, columns,
 
 
 def test_that_check_catches_missing_clipping(recording, table, tmp_path, monkeypatch):
-    monkeypatch.setattr(clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
-    monkeypatch.setattr(clients.deep.GradSampleModuleFastGradientClipping, "get_clipping_coef", _no_clipping)
+    monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
+    monkeypatch.setattr(
+        ppcf_clients.deep.GradSampleModuleFastGradientClipping, "get_clipping_coef", _no_clipping
+    )
     moves = largest_moves(recording, table, tmp_path)
     assert moves["classifier"] > 1.01
     assert moves["deep discriminators"] > 1

@@ -12,7 +12,7 @@ from opacus.optimizers import DPOptimizer
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.datasets import DELTA, Dataset
-from ppcf_fed.schema import Category, Codes
+from ppcf_fed.data.schema import Category, Codes
 
 SAMPLE_RATE, STEPS, CLIP = 0.125, 160, 2.0
 SETTINGS = list(product((0, 32), (0.01, 0.03, 0.1)))  # hidden units, learning rate

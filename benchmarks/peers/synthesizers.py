@@ -10,18 +10,18 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.datasets import DELTA, SCORED_ROWS, Dataset
-from clients.app import app
-from ppcf_fed.federation.grid import DirectGrid, Nodes
+from ppcf_clients.app import app
+from ppcf_fed.data.schema import Category, Codes, Number
+from ppcf_fed.federation.runtimes.local import DirectGrid, Nodes
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.encoding import Cells, Encoding
 from ppcf_fed.privacy import accounting
-from ppcf_fed.scenario import load_scenario
-from ppcf_fed.schema import Category, Codes, Number
 from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts
-from server.census import Census
-from server.encoder import encode, equal_width
-from server.federation import Federation
-from server.wide import merge_cells
+from ppcf_fed.simulation.scenario import load_scenario
+from ppcf_server.census import Census
+from ppcf_server.encoder import encode, equal_width
+from ppcf_server.federation import Federation
+from ppcf_server.wide import merge_cells
 
 HERE = Path(__file__).parent
 METHODS = ["dpctgan", *(f"{tool}{end}" for tool in ("mst", "aim", "aim-dpmm") for end in ("", "+encoding"))]

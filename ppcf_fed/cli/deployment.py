@@ -75,8 +75,8 @@ def create_coordinator(
     schema: Annotated[Path, typer.Option(help="The public schema of the hospitals' tables.")],
 ) -> None:
     """Make the coordinator's certificate, an empty roster and a study."""
+    from ppcf_fed.data.schema import Schema
     from ppcf_fed.deployment import coordinator, folders, study
-    from ppcf_fed.schema import Schema
 
     coordinator.create(folder, address, folders.read(Schema, schema))
     print(f"Set the budget in {folder / study.STUDY}, and add each hospital with `ppcf coordinator add`.")
@@ -121,6 +121,6 @@ def _become_a_party() -> None:
     # Threads change the last bits of sums, and a resumed run must repeat its requests exactly.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     logging.basicConfig(format="%(asctime)s  %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    for package in ("ppcf_fed.deployment", "clients"):
+    for package in ("ppcf_fed.deployment", "ppcf_clients"):
         logging.getLogger(package).setLevel(logging.INFO)
     logging.getLogger("flwr").propagate = False  # it has a handler of its own

@@ -35,7 +35,7 @@ def init(
     encoding: Annotated[str, typer.Option(help="A text file's encoding, such as cp1252.")] = "utf-8",
 ) -> None:
     """Draft a scenario for a new table, finding its ranges and categories privately."""
-    from ppcf_fed.drafting import draft
+    from ppcf_fed.data.drafting import draft
 
     text = draft.init(
         table,
@@ -60,7 +60,7 @@ def init(
 @app.command()
 def check(scenario: Scenario, settings: Settings = None) -> None:
     """List every fault of a scenario and its tables, or show how the budget will be spent."""
-    from ppcf_fed.drafting import checking
+    from ppcf_fed.simulation import checking
 
     print(checking.check(scenario, _values(settings)))
 
@@ -81,13 +81,13 @@ def run(
 @app.command()
 def json_schema() -> None:
     """Print the JSON Schema that gives editors completion for scenarios."""
-    from ppcf_fed.scenario import completion
+    from ppcf_fed.simulation.scenario import completion
 
     print(completion.json_schema(), end="")
 
 
 def _values(settings: list[str] | None) -> dict[str, Any]:
-    from ppcf_fed.inputs.documents import parse_document
+    from ppcf_fed.data.documents import parse_document
 
     pairs = (pair("--set", text, "KEY=VALUE") for text in settings or [])
     return {key: parse_document(value, f"--set {key}", numbered=False).tree for key, value in pairs}

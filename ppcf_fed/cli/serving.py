@@ -40,8 +40,8 @@ def serve(
     dice_weights: options.DiceWeights = None,
 ) -> None:
     """Answer POST /predict and POST /explain, with a page for patients at /."""
-    from ppcf_fed.web import hosting
-    from ppcf_fed.web.keys import Keys
+    from ppcf_fed.serving import hosting
+    from ppcf_fed.serving.keys import Keys
 
     terms = {"max_k": max_k, "hide_risk": hide_risk, "both_outcomes": both_outcomes, "margin": margin}
     provider = ppcf_fed.load(release, **terms, **options.method(method, dice, dice_weights))
@@ -58,7 +58,7 @@ def add(
     ] = 10_000,
 ) -> None:
     """Print a new key. It is not stored, so it is shown only now."""
-    from ppcf_fed.web.keys import Keys
+    from ppcf_fed.serving.keys import Keys
 
     print(Keys(file, create=True).add(name, rate, budget))
 
@@ -67,7 +67,7 @@ def add(
 def list_keys(file: KeyFile) -> None:
     """Print each key's limits and what it has spent, as CSV."""
     from ppcf_fed.release.frames import as_text
-    from ppcf_fed.web.keys import COLUMNS, Keys
+    from ppcf_fed.serving.keys import COLUMNS, Keys
 
     rows = [(as_text(name), *figures) for name, *figures in Keys(file).listed()]
     csv.writer(sys.stdout, lineterminator="\n").writerows([COLUMNS, *rows])
@@ -76,6 +76,6 @@ def list_keys(file: KeyFile) -> None:
 @keys_app.command()
 def revoke(file: KeyFile, name: KeyName) -> None:
     """Stop a key from working, also in a provider that is running."""
-    from ppcf_fed.web.keys import Keys
+    from ppcf_fed.serving.keys import Keys
 
     Keys(file).revoke(name)

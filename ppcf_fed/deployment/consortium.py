@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_ssh_public_key
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from ppcf_fed.data.schema import Name, Schema, require_distinct
 from ppcf_fed.frozen import Frozen
-from ppcf_fed.schema import Name, Schema, require_distinct
 
 CONSORTIUM, CARD = "consortium.yaml", "card.yaml"
 MAX_MEMBERS = 1_000

@@ -10,20 +10,21 @@ from tempfile import TemporaryFile
 
 from flwr.app import Context, Message, RecordDict, UserConfig
 
+from ppcf_fed.data.schema import Schema
 from ppcf_fed.deployment import folders, keys
 from ppcf_fed.deployment.consortium import CONSORTIUM, Address, Card, Consortium, host_and_port
 from ppcf_fed.deployment.journal import Ask, Journal
-from ppcf_fed.deployment.study import STUDY, TEMPLATE, Study, noise_seed
+from ppcf_fed.deployment.study import STUDY, TEMPLATE
 from ppcf_fed.errors import InputError, TrainingError, suggest
-from ppcf_fed.federation.evaluation import EVALUATION, Evaluation
-from ppcf_fed.federation.grid import DirectGrid, Traffic
 from ppcf_fed.federation.messages import VERSION
+from ppcf_fed.federation.runtimes.local import DirectGrid, Traffic
 from ppcf_fed.federation.storage import save, sync
 from ppcf_fed.federation.transport import FIRST_NODE, RUN_ID, SERVER_NODE, from_content, to_content
 from ppcf_fed.frozen import Frozen
+from ppcf_fed.release.evaluation import EVALUATION, Evaluation
 from ppcf_fed.release.model import open_release
 from ppcf_fed.release.summary import headline
-from ppcf_fed.schema import Schema
+from ppcf_fed.settings import Study
 
 HEADING = "The consortium's address, keys and columns, all public. Send this file to every hospital."
 RESUMABLE = "The replies so far are kept. The same command goes on from here, and spends nothing twice."
@@ -80,17 +81,20 @@ def coordinate(
     consortium, study = read_consortium(folder), folders.read(Study, folder / STUDY)
     names = _taking_part(folder, consortium, study, without)
     _require_free(release)
-    training = study.training(consortium.table_schema, len(names), folder / STUDY).model_dump_json()
+    try:
+        training = study.training_for(consortium.table_schema, len(names)).model_dump_json()
+    except ValueError as error:
+        raise InputError(f"{folder / STUDY}: {error}.") from None
     with folders.locked(folder):
-        journal = Journal(folder, json.dumps([VERSION, names, training, noise_seed(study)]), afresh=afresh)
+        journal = Journal(folder, json.dumps([VERSION, names, training, study.noise_seed]), afresh=afresh)
         if journal.resumed:
             _log.info("Resuming the unfinished run. The replies that it has cost nothing again.")
         with connect(folder, consortium) as ask:
             # These are slow to import, so any fault in the input is reported first.
-            from server.app import app
-            from server.federation import Deployment
+            from ppcf_server.app import app
+            from ppcf_server.federation import Deployment
 
-            deployment = Deployment(run=journal.run, noise_seed=noise_seed(study)).model_dump_json()
+            deployment = Deployment(run=journal.run, noise_seed=study.noise_seed).model_dump_json()
             config: UserConfig = {"training": training, "release": str(release), "deployment": deployment}
             nodes = dict(enumerate(names, FIRST_NODE))  # Flower's own ids change with each SuperLink
             grid = DirectGrid(nodes, partial(_deliver, nodes, journal, ask), losses)

@@ -8,10 +8,10 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
+from ppcf_fed.data.documents import Document, read_document
 from ppcf_fed.errors import InputError
 from ppcf_fed.federation.storage import save
 from ppcf_fed.frozen import Frozen, Record
-from ppcf_fed.inputs.documents import Document, read_document
 
 
 def create(folder: Path, files: Mapping[str, bytes]) -> None:

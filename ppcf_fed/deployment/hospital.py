@@ -9,18 +9,18 @@ from typing import Annotated, Literal, Self
 from flwr.app import Context, RecordDict
 from pydantic import Field, model_validator
 
-from clients.book import Book
-from clients.records import HELD_OUT, store_key, store_records
-from clients.settings import Settings, Site
+from ppcf_clients.book import Book
+from ppcf_clients.records import HELD_OUT, store_key, store_records
+from ppcf_clients.settings import Settings, Site
+from ppcf_fed.data.readers.patients import TEST_SHARE, Patients, read_patients
+from ppcf_fed.data.schema import Codes, Name, Schema
 from ppcf_fed.deployment import folders, keys
 from ppcf_fed.deployment.consortium import CARD, CONSORTIUM, Card, Consortium, FormatVersion, Member
 from ppcf_fed.errors import InputError
 from ppcf_fed.federation.messages import VERSION
 from ppcf_fed.federation.storage import restore, save
 from ppcf_fed.frozen import Frozen
-from ppcf_fed.inputs.patients import TEST_SHARE, Patients, read_patients
 from ppcf_fed.privacy.ledger import Limit
-from ppcf_fed.schema import Codes, Name, Schema
 
 SETTINGS, LEDGER = "hospital.yaml", "ledger.json"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scipy.optimize import brentq
 
-from clients.book import Book, Run, Sent, total_cost
+from ppcf_clients.book import Book, Run, Sent, total_cost
 from ppcf_fed.deployment.hospital import LEDGER, SETTINGS, read_pinned, read_terms
 from ppcf_fed.federation.storage import restore
 from ppcf_fed.privacy import accounting

@@ -1,11 +1,4 @@
-"""study.yaml: the part of a scenario that a coordinator chooses."""
-
-from pathlib import Path
-
-from ppcf_fed.deployment.folders import from_options
-from ppcf_fed.scenario.model import ClassifierOptions, Data, Privacy, Scenario, Seed, Synthesizer, Training
-from ppcf_fed.scenario.section import Section
-from ppcf_fed.schema import Schema
+"""study.yaml: the settings that a coordinator chooses."""
 
 STUDY = "study.yaml"
 
@@ -19,19 +12,3 @@ privacy:
 synthesizer:
   rows: 20000
 """
-
-
-class Study(Section):
-    privacy: Privacy = Privacy()
-    synthesizer: Synthesizer = Synthesizer()
-    classifier: ClassifierOptions = ClassifierOptions()
-    seed: Seed = 0
-
-    def training(self, schema: Schema, hospitals: int, source: Path) -> Training:
-        # A scenario must name a table. Nothing reads this one.
-        data = Data(table_schema=schema, train=Path())
-        return from_options(Scenario, str(source), data=data, **dict(self)).training(hospitals)
-
-
-def noise_seed(run: Study | Scenario) -> str | None:
-    return None if run.privacy.noise_seed is None else f"{run.privacy.noise_seed}/{run.seed}"

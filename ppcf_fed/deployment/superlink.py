@@ -45,8 +45,8 @@ license = "MIT"
 publisher = "ppcf-fed"
 
 [tool.flwr.app.components]
-serverapp = "server.app:app"
-clientapp = "clients.app:app"
+serverapp = "ppcf_server.app:app"
+clientapp = "ppcf_clients.app:app"
 """
 
 

@@ -14,8 +14,8 @@ from flwr.supercore.constant import TaskType
 from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message
 
-from clients.app import app
-from clients.hospital import MALFORMED
+from ppcf_clients.app import app
+from ppcf_clients.hospital import MALFORMED
 from ppcf_fed.deployment import folders, hospital
 from ppcf_fed.deployment.consortium import Consortium
 from ppcf_fed.deployment.executor import Executor

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.explain.query import Candidates, Query
 from ppcf_fed.frozen import Ints
-from ppcf_fed.schema import Codes
 
 VALUES_AT_ONCE = 400_000  # in the rows that are tried, one for each change
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.explain.query import Candidates, Query
 from ppcf_fed.frozen import Ints
-from ppcf_fed.schema import Codes
 
 AS_NEAR = 1.04  # the first answer may be this much further than the nearest, if it is simpler or likelier
 PER_CHANGE = 0.25  # what one more changed column costs, in median absolute deviations

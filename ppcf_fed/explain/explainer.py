@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from ppcf_fed import progress
+from ppcf_fed.data.schema import Category, Codes, Column, Rows
 from ppcf_fed.explain.check import last_check
 from ppcf_fed.explain.choice import VARIETY_WORTH, choose
-from ppcf_fed.explain.levers import hopeless
+from ppcf_fed.explain.methods.actions import hopeless
+from ppcf_fed.explain.methods.search import safer
 from ppcf_fed.explain.query import Candidates, Query, joined
 from ppcf_fed.explain.reasons import ALREADY, reasons
 from ppcf_fed.explain.request import Request
-from ppcf_fed.explain.search import safer
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Ints
 from ppcf_fed.policy import Policy
-from ppcf_fed.schema import Category, Codes, Column, Rows
 
 CELLS_AT_ONCE = 6_000  # patients by columns by answers
 
@@ -72,7 +72,7 @@ def answer(query: Query) -> Candidates:
     method = query.request.method
     if not query.task.mutable or not len(query.own) or (method != "search" and hopeless(query).all()):
         return query.everyone[:0], query.own[:0]
-    propose = getattr(import_module(f"{__package__}.{method}"), method)  # some take seconds to import
+    propose = getattr(import_module(f"{__package__}.methods.{method}"), method)  # some take seconds to import
     chosen = choose(query, *last_check(query, *propose(query)))
     return _topped_up(query, *chosen) if method == "search" else chosen
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.explain.query import Query
 from ppcf_fed.frozen import Ints
-from ppcf_fed.schema import Codes
 
 ODDEST = 0.05  # a row is plausible unless it is among this share of synthetic rows that fit together worst
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from ppcf_fed.data.schema import Codes, Rows
 from ppcf_fed.explain.request import Request
 from ppcf_fed.explain.rules import SLACK
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.schema import Codes, Rows
 
 # Rows, after the position of the patient whom each is for: its *owner*.
 Candidates = tuple[Ints, Codes]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppcf_fed.explain.levers import hopeless
+from ppcf_fed.explain.methods.actions import hopeless
 from ppcf_fed.explain.query import Candidates, Query
 from ppcf_fed.explain.request import Request
 from ppcf_fed.frozen import Ints

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, ValidationError
 
+from ppcf_fed.data.readers.cells import fold, parse_cells
+from ppcf_fed.data.schema import MAX_CATEGORIES, MAX_COLUMNS, Category, Column, Schema
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.frozen import Frozen, Record
-from ppcf_fed.inputs.cells import fold, parse_cells
 from ppcf_fed.policy import MAX_K, Dice, Margin, Method, Policy
 from ppcf_fed.release.model import Manifest
-from ppcf_fed.schema import MAX_CATEGORIES, MAX_COLUMNS, Category, Column, Schema
 
 USUAL_K = 4
 MOST_FAULTS = 1_000  # describing each would take more time and memory than an answer does

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ppcf_fed.data.schema import Category, Codes, Number, Rows, Schema
 from ppcf_fed.frozen import Ints
-from ppcf_fed.schema import Category, Codes, Number, Rows, Schema
 
 SLACK = 1e-6  # of one step, for decimals that a float cannot hold
 

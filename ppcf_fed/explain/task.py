@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.explain.rules import Rules
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.release.model import Release
-from ppcf_fed.schema import Codes
 
 SYNTHETIC_ROWS = 4_096
 LANDMARKS = np.array([0.005, 0.1, 0.3, 0.5, 0.7, 0.9, 0.995])

@@ -3,10 +3,10 @@
 import math
 from functools import lru_cache
 
+from ppcf_fed.data.schema import Category, Column, Schema
 from ppcf_fed.explain.explainer import Counterfactual, Explanation, Value, user_value
 from ppcf_fed.frozen import Floats
 from ppcf_fed.release.model import Manifest
-from ppcf_fed.schema import Category, Column, Schema
 
 CAVEAT = "This describes how the model decides. It is not medical advice."
 

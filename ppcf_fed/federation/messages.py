@@ -12,6 +12,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
+from ppcf_fed.data.schema import Schema
 from ppcf_fed.frozen import Bytes, Floats, Frozen, Ints
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
@@ -21,7 +22,6 @@ from ppcf_fed.privacy.ledger import Charge, Limit
 from ppcf_fed.privacy.noise import GRID, MAX_SIGMA
 from ppcf_fed.privacy.secure_sum import KEY_BYTES, position_of
 from ppcf_fed.privacy.trust import Trust
-from ppcf_fed.schema import Schema
 
 VERSION = version("ppcf-fed")
 MAX_CELLS = 2_000_000

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.frozen import Floats, Frozen, Ints
 from ppcf_fed.models.features import Features
-from ppcf_fed.schema import Codes
 
 
 class Classifier(Frozen):

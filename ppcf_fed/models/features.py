@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from pydantic import model_validator
 
+from ppcf_fed.data.schema import MAX_COLUMNS, MAX_DIGITS, Codes
 from ppcf_fed.frozen import Floats, Frozen, Ints
-from ppcf_fed.schema import MAX_COLUMNS, MAX_DIGITS, Codes
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

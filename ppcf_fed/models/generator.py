@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.frozen import Floats, Frozen, Ints
 from ppcf_fed.models.encoding import Encoding, offsets
 from ppcf_fed.models.tables import Axis
-from ppcf_fed.schema import Codes
 
 
 class Generator(Frozen):

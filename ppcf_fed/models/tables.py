@@ -7,8 +7,8 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.frozen import Frozen, Ints
-from ppcf_fed.schema import Codes
 
 
 class Axis(Frozen):

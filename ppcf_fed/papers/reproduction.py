@@ -9,9 +9,9 @@ from typing import Any
 
 from ppcf_fed import progress as progress_bars
 from ppcf_fed.errors import InputError
-from ppcf_fed.scenario.papers import Paper
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.folder import staged
+from ppcf_fed.simulation.scenario.papers import Paper
 
 METRICS_VERSION = 1
 FEWEST_PATIENTS = 10  # of each outcome, on each side of the split
@@ -48,7 +48,7 @@ def reproduce(paper: Paper, out: Path, *, progress: bool = True) -> Reproduction
         # These are slow to import, so any fault in the input is reported first.
         import torch
 
-        from ppcf_fed.simulation.threads import one_thread
+        from ppcf_fed.threads import one_thread
 
         study, report = (import_module(f"{__package__}.{paper.paper}.{part}") for part in ("study", "report"))
         start = time.process_time()

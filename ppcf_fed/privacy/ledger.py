@@ -12,9 +12,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 from scipy.optimize import brentq
 
+from ppcf_fed.data.schema import DraftCost
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.privacy import accounting
-from ppcf_fed.schema import DraftCost
 
 # Held back from ε and δ for the correction of integer noise (see noise.py) and for rounding.
 MARGIN = 0.001

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, TextIO
 import numpy as np
 
 from ppcf_fed import progress
+from ppcf_fed.data.schema import Category, Codes, Column, Schema
 from ppcf_fed.frozen import Ints
 from ppcf_fed.release.sampling import ROWS_AT_ONCE
-from ppcf_fed.schema import Category, Codes, Column, Schema
 
 if TYPE_CHECKING:
     import pandas as pd

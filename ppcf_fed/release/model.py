@@ -8,12 +8,12 @@ from typing import Annotated
 from pydantic import Field
 from safetensors import SafetensorError
 
+from ppcf_fed.data.schema import Schema
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Frozen, unpack
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.privacy.trust import Trust
-from ppcf_fed.schema import Schema
 
 FORMAT_VERSION = 1
 MANIFEST, LAYOUT, WEIGHTS = "manifest.json", "model.json", "model.safetensors"

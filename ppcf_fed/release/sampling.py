@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import InputError
 from ppcf_fed.release.model import Release
-from ppcf_fed.schema import Codes
 
 ROWS_AT_ONCE = 50_000
 RAREST_OUTCOME = 1e-4  # that can be asked for by itself

@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.special import logit
 from sklearn.ensemble import ExtraTreesClassifier
 
-from ppcf_fed.attacks.client import as_records
-from ppcf_fed.attacks.population import Population
+from ppcf_fed.data.schema import Codes, Schema
+from ppcf_fed.evaluation.attacks.client import as_records
+from ppcf_fed.evaluation.attacks.population import Population
 from ppcf_fed.frozen import Floats
-from ppcf_fed.provider.provider import Provider
+from ppcf_fed.provider import Provider
 from ppcf_fed.release.frames import to_frame
 from ppcf_fed.release.model import Release
-from ppcf_fed.schema import Codes, Schema
 
 
 class Forest:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ppcf_fed.data.readers.patients import TEST_SHARE, Patients, Site, ranks, read_patients, row_hashes
+from ppcf_fed.data.readers.tables import locate, open_sheet
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.inputs.patients import TEST_SHARE, Patients, Site, ranks, read_patients, row_hashes
-from ppcf_fed.inputs.tables import locate, open_sheet
-from ppcf_fed.scenario.model import ByColumn, Data, Scenario
-from ppcf_fed.schema import Codes
+from ppcf_fed.simulation.scenario.model import ByColumn, Data, Scenario
 
 __all__ = ["Cohort", "Tables", "load_cohort", "read_tables", "row_hashes", "split_tables", "tables_key"]
 

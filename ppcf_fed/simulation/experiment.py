@@ -9,19 +9,20 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import InputError
+from ppcf_fed.evaluation import metrics as evaluation
+from ppcf_fed.evaluation.metrics import Figures
+from ppcf_fed.evaluation.reports.run import write_run_report
 from ppcf_fed.explain.task import Task
 from ppcf_fed.release.model import MANIFEST, Release, open_release
 from ppcf_fed.release.sampling import sample_batches
 from ppcf_fed.release.spending import LEDGER, Spending
 from ppcf_fed.release.summary import summary
-from ppcf_fed.report.run import write_run_report
-from ppcf_fed.scenario.model import Privacy, Scenario, Synthesizer
-from ppcf_fed.schema import Codes
-from ppcf_fed.simulation import referee
+from ppcf_fed.settings import Privacy, Synthesizer
 from ppcf_fed.simulation.cohort import Cohort, row_hashes
 from ppcf_fed.simulation.parties import Host, federate, in_process
-from ppcf_fed.simulation.referee import Figures
+from ppcf_fed.simulation.scenario.model import Scenario
 
 METRICS_VERSION = 1
 HOSPITALS_MEASURED = 100
@@ -52,7 +53,7 @@ def conduct(scenario: Scenario, cohort: Cohort, folder: Path, host: Host = in_pr
         "format_version": METRICS_VERSION,
         "private": False,
         **_average(each),
-        "without_noise": referee.classifier_figures(baseline, cohort.test),
+        "without_noise": evaluation.classifier_figures(baseline, cohort.test),
         "federation": {"hospitals": len(cohort.hospitals), **asdict(traffic[0])},
         "rows": {"train": len(cohort.pooled), "test": len(cohort.test)},
         "hospitals": _by_hospital(cohort, releases),
@@ -121,10 +122,10 @@ def _measure(scenario: Scenario, cohort: Cohort, release: Release, baseline: Tas
     task = Task(release)
     synthetic = next(sample_batches(release, scenario.synthesizer.rows, scenario.seed, {}))
     return {
-        "classifier": referee.classifier_figures(task, cohort.test),
-        "synthetic": referee.synthetic_figures(task.schema, cohort.pooled, synthetic),
-        "explanations": referee.explanation_figures(task, baseline, cohort.test, scenario.explanations),
-        "subgroups": referee.subgroup_figures(task, baseline, scenario.data.subgroups, cohort, synthetic),
+        "classifier": evaluation.classifier_figures(task, cohort.test),
+        "synthetic": evaluation.synthetic_figures(task.schema, cohort.pooled, synthetic),
+        "explanations": evaluation.explanation_figures(task, baseline, cohort.test, scenario.explanations),
+        "subgroups": evaluation.subgroup_figures(task, baseline, scenario.data.subgroups, cohort, synthetic),
     }
 
 
@@ -134,7 +135,7 @@ def _by_hospital(cohort: Cohort, releases: list[Release]) -> Figures:
     figures = {}
     for position, (name, train) in enumerate(list(cohort.hospitals.items())[:HOSPITALS_MEASURED]):
         test = cohort.test[cohort.test_homes == position]
-        auc = referee.auc(tasks[position % len(tasks)], test)
+        auc = evaluation.auc(tasks[position % len(tasks)], test)
         figures[name] = {"train_rows": len(train), "test_rows": len(test), "auc": auc}
     return figures
 

@@ -12,12 +12,12 @@ from flwr.app import Context, Message, UserConfig
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
-import clients.app
-from clients.records import store_records
+import ppcf_clients.app
+from ppcf_clients.records import store_records
 from ppcf_fed.errors import InputError
-from ppcf_fed.scenario import Scenario, load_scenario
 from ppcf_fed.simulation.cohort import Cohort, load_cohort
 from ppcf_fed.simulation.nodes import node_config, run_config
+from ppcf_fed.simulation.scenario import Scenario, load_scenario
 
 REGISTRATION_SECONDS = 30  # Flower registers its nodes while the server starts
 
@@ -41,13 +41,13 @@ def answer(message: Message, context: Context) -> Message:
     name = list(cohort.hospitals)[int(context.node_config["partition-id"])]
     if not context.state:
         store_records(context.state, cohort.hospitals[name])
-    return clients.app.app(message, _with(context, node_config(scenario, name), {}))
+    return ppcf_clients.app.app(message, _with(context, node_config(scenario, name), {}))
 
 
 @server_app.main()
 def coordinate(grid: Grid, context: Context) -> None:
-    import server.app  # it brings torch, which most of a hospital's messages do without
-    from ppcf_fed.simulation.threads import one_thread
+    import ppcf_server.app  # it brings torch, which most of a hospital's messages do without
+    from ppcf_fed.threads import one_thread
 
     scenario, cohort = _load(str(context.run_config["scenario"]), context.run_id)
     release, hospitals = Path(str(context.run_config["release"])), len(cohort.hospitals)
@@ -61,4 +61,4 @@ def coordinate(grid: Grid, context: Context) -> None:
             raise InputError(f"--federation-config: set num-supernodes={hospitals}, one for each hospital.")
         time.sleep(0.1)
     with one_thread():
-        server.app.app(grid, _with(context, {}, run_config(scenario, hospitals, release)))
+        ppcf_server.app.app(grid, _with(context, {}, run_config(scenario, hospitals, release)))

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ppcf_fed import progress
-from ppcf_fed.scenario import Scenario
 from ppcf_fed.simulation.cohort import Tables, split_tables
+from ppcf_fed.simulation.scenario import Scenario
 
 Outcome = dict[str, bytes] | str  # the run's files by relative path, or why it failed
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 from flwr.app import Context, RecordDict, UserConfig
 
-from clients.records import store_records
-from clients.settings import Settings
-from ppcf_fed.deployment.study import noise_seed
+from ppcf_clients.records import store_records
+from ppcf_clients.settings import Settings
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.federation.transport import FIRST_NODE
 from ppcf_fed.federation.transport import RUN_ID as RUN_ID
-from ppcf_fed.scenario.model import MAX_HOSPITALS, Scenario
-from ppcf_fed.schema import Codes
+from ppcf_fed.settings import MAX_HOSPITALS
+from ppcf_fed.simulation.scenario.model import Scenario
 
 LOSS_EXCHANGES = (2, 12)  # from after the enrolment until near the end of a default run
 
@@ -31,7 +31,7 @@ def node_config(scenario: Scenario, name: str) -> UserConfig:
         limit=scenario.limit,
         colluding=MAX_HOSPITALS if scenario.privacy.trust == "local" else scenario.privacy.colluding,
         rehearsal=True,
-        noise_seed=noise_seed(scenario),
+        noise_seed=scenario.noise_seed,
     )
     return {"hospital": settings.model_dump_json()}
 

@@ -6,21 +6,21 @@ from pathlib import Path
 
 from flwr.app import Context, RecordDict
 
-import clients.app
-import server.app
-from ppcf_fed.federation.grid import Deliver, DirectGrid, Nodes, Traffic
+import ppcf_clients.app
+import ppcf_server.app
+from ppcf_fed.data.schema import Codes
+from ppcf_fed.federation.runtimes.local import Deliver, DirectGrid, Nodes, Traffic
 from ppcf_fed.federation.transport import SERVER_NODE
-from ppcf_fed.scenario import Scenario
-from ppcf_fed.schema import Codes
 from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts, losses, run_config
-from ppcf_fed.simulation.threads import one_thread
+from ppcf_fed.simulation.scenario import Scenario
+from ppcf_fed.threads import one_thread
 
 # All that a runtime is: somewhere to keep the hospitals while messages are delivered to them.
 Host = Callable[[list[Context]], AbstractContextManager[Deliver]]
 
 
 def in_process(contexts: list[Context]) -> AbstractContextManager[Deliver]:
-    return nullcontext(Nodes(clients.app.app, contexts).deliver)
+    return nullcontext(Nodes(ppcf_clients.app.app, contexts).deliver)
 
 
 def federate(
@@ -36,5 +36,5 @@ def federate(
     config = run_config(scenario, len(hospitals), release)
     with host(contexts) as deliver, one_thread():
         grid = DirectGrid([c.node_id for c in contexts], deliver, losses(scenario, list(hospitals)))
-        server.app.app(grid, Context(RUN_ID, SERVER_NODE, {}, RecordDict(), config))
+        ppcf_server.app.app(grid, Context(RUN_ID, SERVER_NODE, {}, RecordDict(), config))
     return grid.traffic

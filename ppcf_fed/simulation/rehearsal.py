@@ -7,20 +7,21 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from ppcf_fed.data.readers.patients import Hashes, row_hashes
+from ppcf_fed.data.schema import Codes, Number, Schema
 from ppcf_fed.deployment import coordinator, folders, hospital, processes
 from ppcf_fed.deployment.consortium import CONSORTIUM
 from ppcf_fed.deployment.keys import LOOPBACK
-from ppcf_fed.deployment.study import STUDY, Study
+from ppcf_fed.deployment.study import STUDY
 from ppcf_fed.deployment.superlink import superlink
 from ppcf_fed.errors import InputError, TrainingError
-from ppcf_fed.federation.grid import Traffic
 from ppcf_fed.federation.messages import VERSION
-from ppcf_fed.inputs.patients import Hashes, row_hashes
+from ppcf_fed.federation.runtimes.local import Traffic
 from ppcf_fed.release.frames import write_csv
-from ppcf_fed.scenario import Scenario
-from ppcf_fed.schema import Codes, Number, Schema
+from ppcf_fed.settings import Study
 from ppcf_fed.simulation.cohort import Tables, read_tables, split_tables
 from ppcf_fed.simulation.nodes import losses
+from ppcf_fed.simulation.scenario import Scenario
 
 MOST_HOSPITALS = 20  # each takes two processes, and half a gigabyte
 PATIENCE_SECONDS = 3_600  # a hospital whose process has ended is given up at once

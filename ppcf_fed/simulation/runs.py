@@ -8,16 +8,16 @@ from typing import Any
 
 from ppcf_fed import progress as progress_bars
 from ppcf_fed.errors import InputError
-from ppcf_fed.federation.evaluation import EVALUATION, Evaluation
+from ppcf_fed.evaluation.reports.verdict import verdict
+from ppcf_fed.federation.runtimes.ray.cluster import cluster
 from ppcf_fed.policy import Policy
-from ppcf_fed.provider.provider import Provider
+from ppcf_fed.provider import Provider
+from ppcf_fed.release.evaluation import EVALUATION, Evaluation
 from ppcf_fed.release.model import open_release
 from ppcf_fed.release.summary import headline
-from ppcf_fed.report.verdict import verdict
-from ppcf_fed.scenario import Scenario, load_variants
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.folder import staged
-from ppcf_fed.simulation.ray_runtime.cluster import cluster
+from ppcf_fed.simulation.scenario import Scenario, load_variants
 from ppcf_fed.simulation.sweeps import Sweep, sweep
 
 

@@ -10,8 +10,8 @@ from typing import cast
 from flwr.app import Context, Message
 
 from ppcf_fed import progress
-from ppcf_fed.attacks.view import Exchange, View
-from ppcf_fed.federation.grid import Deliver
+from ppcf_fed.data.schema import Codes
+from ppcf_fed.evaluation.attacks.view import Exchange, View
 from ppcf_fed.federation.messages import (
     CriticWeights,
     Enrol,
@@ -22,13 +22,13 @@ from ppcf_fed.federation.messages import (
     Task,
     TrainCritic,
 )
+from ppcf_fed.federation.runtimes.local import Deliver
 from ppcf_fed.federation.transport import Packed, from_content
 from ppcf_fed.frozen import unpack
 from ppcf_fed.privacy import secure_sum
 from ppcf_fed.release.model import Release, open_release
-from ppcf_fed.scenario import Scenario
-from ppcf_fed.schema import Codes
 from ppcf_fed.simulation.parties import Host, federate, in_process
+from ppcf_fed.simulation.scenario import Scenario
 
 WATCHED = 8  # hospitals whose own replies are kept
 

@@ -13,14 +13,14 @@ import pandas as pd
 
 from ppcf_fed import progress
 from ppcf_fed.errors import InputError
+from ppcf_fed.evaluation.reports.results import Result, setting_text
+from ppcf_fed.evaluation.reports.sweep import write_sweep_report
+from ppcf_fed.federation.runtimes.ray.cluster import cluster
 from ppcf_fed.release.frames import as_text
-from ppcf_fed.report.results import Result, setting_text
-from ppcf_fed.report.sweep import write_sweep_report
-from ppcf_fed.scenario import Scenario, Variant
 from ppcf_fed.simulation.cohort import Tables, read_tables, tables_key
 from ppcf_fed.simulation.folder import WORKSPACE, flush, staged
 from ppcf_fed.simulation.jobs import Job, Outcome, perform
-from ppcf_fed.simulation.ray_runtime.cluster import cluster
+from ppcf_fed.simulation.scenario import Scenario, Variant
 
 SECTIONS = ("classifier", "without_noise", "synthetic", "explanations", "federation", "seconds")
 

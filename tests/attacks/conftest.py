@@ -2,10 +2,10 @@ import pytest
 
 from ppcf_fed.release.model import open_release
 from ppcf_fed.release.spending import Spending
-from ppcf_fed.scenario import load_scenario
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.games import Stage
-from ppcf_fed.simulation.threads import one_thread
+from ppcf_fed.simulation.scenario import load_scenario
+from ppcf_fed.threads import one_thread
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +30,7 @@ def stage(quickstart):
 @pytest.fixture
 def hasty_server(monkeypatch):
     """Fitting the generator takes most of a run's time, and has no bearing on what hospitals send."""
-    from server.generator import GeneratorTrainer
+    from ppcf_server.generator import GeneratorTrainer
 
     fit = GeneratorTrainer.fit
     monkeypatch.setattr(
@@ -38,4 +38,4 @@ def hasty_server(monkeypatch):
     )
     monkeypatch.setattr("server.wide.RESTARTS", 0)
     monkeypatch.setattr("server.protocol.CLASSIFIER_ROWS", 1000)
-    monkeypatch.setattr("server.deep.JUDGED_ROWS", 10)
+    monkeypatch.setattr("ppcf_server.deep.JUDGED_ROWS", 10)

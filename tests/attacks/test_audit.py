@@ -5,16 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import clients.deep
-import clients.hospital
-import clients.statistics
-import server.encoder
-from ppcf_fed.attacks.canaries import lower_bound
+import ppcf_clients.deep
+import ppcf_clients.hospital
+import ppcf_clients.statistics
+import ppcf_server.encoder
+from ppcf_fed.evaluation.attacks.canaries import lower_bound
+from ppcf_fed.evaluation.reports.verdict import alarming, verdict
 from ppcf_fed.privacy import noise
-from ppcf_fed.report.verdict import alarming, verdict
-from ppcf_fed.scenario.attacks import Audit
 from ppcf_fed.simulation import cohort, parties
 from ppcf_fed.simulation.games import audit
+from ppcf_fed.simulation.scenario.attacks import Audit
 
 pytestmark = pytest.mark.usefixtures("hasty_server")
 
@@ -67,12 +67,12 @@ def test_the_checks_expose_half_the_noise(stage, monkeypatch, unpaired):
 
 
 def test_the_checks_expose_no_clipping(stage, monkeypatch, unpaired):
-    monkeypatch.setattr(clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
+    monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
     assert failed(audit.audit_figures(stage(), CHECKS_ONLY)) == {"clipping": "classifier"}
 
 
 def test_the_checks_expose_faults_of_the_deep_discriminators_alone(stage, monkeypatch, unpaired):
-    module = clients.deep.GradSampleModuleFastGradientClipping
+    module = ppcf_clients.deep.GradSampleModuleFastGradientClipping
     monkeypatch.setattr(module, "get_clipping_coef", lambda self: self.get_norm_sample() * 0 + 1)
     sound = noise.share_variance
     # Only the deep discriminators name their arguments.
@@ -83,13 +83,13 @@ def test_the_checks_expose_faults_of_the_deep_discriminators_alone(stage, monkey
 
 
 def test_the_checks_expose_noise_reused_between_rounds(stage, monkeypatch, unpaired):
-    sound = clients.hospital.Hospital._secret
-    monkeypatch.setattr(clients.hospital.Hospital, "_secret", lambda self, round_: sound(self, 0))
+    sound = ppcf_clients.hospital.Hospital._secret
+    monkeypatch.setattr(ppcf_clients.hospital.Hospital, "_secret", lambda self, round_: sound(self, 0))
     assert "fresh_noise" in failed(audit.audit_figures(stage(), CHECKS_ONLY))
 
 
 def test_the_checks_expose_bin_edges_read_from_the_data(stage, monkeypatch):
-    contexts, edges, seen = parties.hospital_contexts, server.encoder._edges, {}
+    contexts, edges, seen = parties.hospital_contexts, ppcf_server.encoder._edges, {}
 
     def peek(scenario, hospitals):
         seen.update(
@@ -102,7 +102,7 @@ def test_the_checks_expose_bin_edges_read_from_the_data(stage, monkeypatch):
         return np.union1d(cuts, seen["bmi"].max()) if spec.label == "BMI" else cuts
 
     monkeypatch.setattr(parties, "hospital_contexts", peek)
-    monkeypatch.setattr(server.encoder, "_edges", cut_at_the_largest_value)
+    monkeypatch.setattr(ppcf_server.encoder, "_edges", cut_at_the_largest_value)
     assert failed(audit.audit_figures(stage(), CHECKS_ONLY)) == {"public_requests": "column histograms"}
 
 
@@ -117,7 +117,7 @@ def test_the_checks_expose_a_shuffled_split(stage, monkeypatch):
 
 def test_the_bound_has_the_known_values(monkeypatch):
     """With 75 of 100 guesses right, ε is 0.702, or 0.673 at δ = 1e-4 among 1,000 canaries."""
-    monkeypatch.setattr("ppcf_fed.attacks.canaries.GUESSED_SHARES", (0.1,))
+    monkeypatch.setattr("ppcf_fed.evaluation.attacks.canaries.GUESSED_SHARES", (0.1,))
     scores, coins = np.r_[np.ones(100), np.zeros(900)], np.arange(1000) < 75
     assert lower_bound(scores, coins, 0).epsilon == pytest.approx(0.702, abs=0.001)
     assert lower_bound(scores, coins, 1e-4).epsilon == pytest.approx(0.673, abs=0.001)

@@ -6,13 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppcf_fed.attacks.client import Client, OverBudgetError
-from ppcf_fed.attacks.extraction import VARIANTS
-from ppcf_fed.attacks.population import Population
-from ppcf_fed.attacks.surrogates import clamping_loss
+from ppcf_fed.evaluation.attacks.client import Client, OverBudgetError
+from ppcf_fed.evaluation.attacks.extraction import VARIANTS
+from ppcf_fed.evaluation.attacks.population import Population
+from ppcf_fed.evaluation.attacks.surrogates import clamping_loss
 from ppcf_fed.policy import Policy
-from ppcf_fed.scenario.attacks import Extraction
 from ppcf_fed.simulation.games import extraction_figures
+from ppcf_fed.simulation.scenario.attacks import Extraction
 
 
 def errors(figures):

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ppcf_fed.report.verdict import alarming, verdict
-from ppcf_fed.scenario.attacks import Linkage, Membership
+from ppcf_fed.evaluation.reports.verdict import alarming, verdict
 from ppcf_fed.simulation.games import linkage_figures, membership_figures, scoring
+from ppcf_fed.simulation.scenario.attacks import Linkage, Membership
 
 TODAY = {"explanations.source": "real", "explanations.model": "overfitted"}
 FEW = Membership(shadows=2)

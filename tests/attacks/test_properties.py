@@ -1,8 +1,8 @@
 import pytest
 
 from ppcf_fed.privacy import secure_sum
-from ppcf_fed.scenario.attacks import Property
 from ppcf_fed.simulation.games import properties
+from ppcf_fed.simulation.scenario.attacks import Property
 
 pytestmark = pytest.mark.usefixtures("hasty_server")
 

@@ -9,8 +9,8 @@ import pytest
 
 import ppcf_fed
 from ppcf_fed import InputError
-from ppcf_fed.scenario import Scenario, load_scenario, load_variants
-from ppcf_fed.web.hosting import serve
+from ppcf_fed.serving.hosting import serve
+from ppcf_fed.simulation.scenario import Scenario, load_scenario, load_variants
 from tests.processes import family, run_command, wait_until
 from tests.support import files, patients, scenario_for
 

@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 from flwr.app import Context, RecordDict
 
-from clients.app import app
-from clients.records import store_records
-from clients.settings import Settings
+from ppcf_clients.app import app
+from ppcf_clients.records import store_records
+from ppcf_clients.settings import Settings
+from ppcf_fed.data.readers.tables import read_table
+from ppcf_fed.data.schema import Schema
 from ppcf_fed.federation.messages import Counts, Enrol, Enrolled, Request, Sum, Summand
 from ppcf_fed.federation.transport import address, from_content
 from ppcf_fed.frozen import pack, unpack
-from ppcf_fed.inputs.tables import read_table
 from ppcf_fed.models.tables import Axis
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.privacy.secure_sum import new_private_key, public_key
-from ppcf_fed.schema import Schema
-from server.census import EVERYONE
+from ppcf_server.census import EVERYONE
 from tests.support import SCHEMA, patients
 
 AGREED = Schema.model_validate(SCHEMA)
@@ -94,7 +94,7 @@ def test_a_failure_stays_in_the_hospital_and_its_charge_stands(node, caplog, mon
         raise ValueError("MARKER")
 
     with monkeypatch.context() as patch:
-        patch.setattr("clients.hospital.statistic", fail)
+        patch.setattr("ppcf_clients.hospital.statistic", fail)
         assert "MARKER" not in node.ask(1, count(4))
     assert "MARKER" in caplog.text
     assert node.ask(1, count(4)) == "round 1 is over"

@@ -5,16 +5,16 @@ from contextlib import nullcontext
 import numpy as np
 import yaml
 
-from clients.app import app
-from clients.book import Book
+from ppcf_clients.app import app
+from ppcf_clients.book import Book
+from ppcf_fed.data.schema import Schema
 from ppcf_fed.deployment import coordinator, hospital
 from ppcf_fed.errors import TrainingError
 from ppcf_fed.federation.messages import Request
 from ppcf_fed.federation.storage import restore
 from ppcf_fed.federation.transport import address, from_content
 from ppcf_fed.frozen import pack
-from ppcf_fed.schema import Schema
-from ppcf_fed.simulation.threads import one_thread
+from ppcf_fed.threads import one_thread
 from tests.processes import free_port
 from tests.support import SCHEMA, patients
 

@@ -6,14 +6,14 @@ import struct
 
 import pytest
 
-from clients.records import HELD_OUT, TRAINING, load_records
+from ppcf_clients.records import HELD_OUT, TRAINING, load_records
 from ppcf_fed.errors import InputError, TrainingError
 from ppcf_fed.federation.storage import StorageError
-from ppcf_fed.scenario import load_scenario
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.nodes import losses
 from ppcf_fed.simulation.parties import federate
 from ppcf_fed.simulation.rehearsal import set_up
+from ppcf_fed.simulation.scenario import load_scenario
 from tests.deployment.consortia import MARKER, ROWS, Consortium, Folders
 from tests.support import files, independent_epsilon, patients, scenario_for
 

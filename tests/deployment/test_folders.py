@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from clients.records import HELD_OUT, load_records
+from ppcf_clients.records import HELD_OUT, load_records
 from ppcf_fed.deployment import folders, hospital
 from tests.deployment.consortia import MARKER, ROWS, edit
 from tests.support import SCHEMA, patients

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from clients.records import load_records
+from ppcf_clients.records import load_records
 from ppcf_fed.federation.messages import Counts, Enrol, Risks, Sum, Summand, TrainCritic
 from ppcf_fed.frozen import unpack
 from ppcf_fed.models.tables import Axis
 from ppcf_fed.privacy import secure_sum
 from ppcf_fed.privacy.ledger import Limit
-from server.census import EVERYONE
+from ppcf_server.census import EVERYONE
 from tests.deployment.consortia import AGREED, ROWS
 from tests.support import independent_epsilon
 

@@ -10,15 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ppcf_fed import InputError
-from ppcf_fed.drafting.checking import check
-from ppcf_fed.drafting.draft import init
-from ppcf_fed.inputs.cells import fold
-from ppcf_fed.inputs.tables import read_table
+from ppcf_fed.data.drafting.draft import init
+from ppcf_fed.data.readers.cells import fold
+from ppcf_fed.data.readers.tables import read_table
+from ppcf_fed.data.schema import Category, Schema
 from ppcf_fed.privacy import noise
 from ppcf_fed.release.frames import write_csv
 from ppcf_fed.release.sampling import sample_batches
-from ppcf_fed.scenario import load_scenario
-from ppcf_fed.schema import Category, Schema
+from ppcf_fed.simulation.checking import check
+from ppcf_fed.simulation.scenario import load_scenario
 from tests.support import SCHEMA, patients, record, scenario_for
 
 words = st.sampled_from(["None", "NA", "1", "2.5", "no", "=1+1", "-x", 'a "b", c', "é;", "<b>", "other"])

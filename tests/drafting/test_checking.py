@@ -8,12 +8,12 @@ import jsonschema
 import pytest
 import yaml
 
-from ppcf_fed.drafting.checking import check
-from ppcf_fed.drafting.draft import init
+from ppcf_fed.data.drafting.draft import init
 from ppcf_fed.release.spending import Spending
-from ppcf_fed.scenario import BUNDLED
-from ppcf_fed.scenario.completion import json_schema
-from ppcf_fed.scenario.papers import PAPERS
+from ppcf_fed.simulation.checking import check
+from ppcf_fed.simulation.scenario import BUNDLED
+from ppcf_fed.simulation.scenario.completion import json_schema
+from ppcf_fed.simulation.scenario.papers import PAPERS
 
 SCENARIO = """\
 data:
@@ -67,7 +67,7 @@ def test_the_plan_warns():
 
 def test_checking_does_not_import_torch():
     script = (
-        "import sys; from ppcf_fed.drafting.checking import check; check('quickstart'); print(*sys.modules)"
+        "import sys; from ppcf_fed.simulation.checking import check; check('quickstart'); print(*sys.modules)"
     )
     assert not {"torch", "flwr"} & set(
         subprocess.check_output([sys.executable, "-c", script], text=True).split()

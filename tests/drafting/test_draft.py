@@ -12,11 +12,11 @@ from scipy import stats
 
 import ppcf_fed
 from ppcf_fed import InputError
-from ppcf_fed.drafting import headings, survey
-from ppcf_fed.drafting.draft import init
+from ppcf_fed.data.drafting import headings, survey
+from ppcf_fed.data.drafting.draft import init
 from ppcf_fed.privacy import noise
-from ppcf_fed.scenario import load_scenario, load_variants
 from ppcf_fed.simulation.cohort import load_cohort
+from ppcf_fed.simulation.scenario import load_scenario, load_variants
 from tests.support import files, independent_epsilon, patients
 
 SECRETS = ["Zebra", "987654", "Eve Smith"]

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from ppcf_fed.data.schema import Schema
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.encoding import Cells, Density
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.policy import Policy
-from ppcf_fed.provider.provider import Provider
+from ppcf_fed.provider import Provider
 from ppcf_fed.release.model import Manifest, Model, Release
-from ppcf_fed.schema import Schema
 
 COLUMNS = {
     "age": {"range": [18, 95], "decimals": 0, "mutable": False},

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ppcf_fed.explain import search
-from ppcf_fed.explain.dice import proposals
+from ppcf_fed.data.schema import Category
+from ppcf_fed.explain.methods import search
+from ppcf_fed.explain.methods.dice import proposals
 from ppcf_fed.explain.query import Query
-from ppcf_fed.scenario import BUNDLED
-from ppcf_fed.schema import Category
+from ppcf_fed.simulation.scenario import BUNDLED
 from tests.explain.handmade import COLUMNS, PATIENT, ask, changes, provider
 
 METHODS = ["search", "wachter", "dice", "moc", "nearest"]

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppcf_fed.provider.provider import Provider
+from ppcf_fed.provider import Provider
 from tests.explain.handmade import ask, changes, provider
 
 SMALL = {

@@ -2,8 +2,8 @@
 
 import pytest
 
+from ppcf_fed.data.documents import MAX_BYTES, parse_document, read_document
 from ppcf_fed.errors import InputError
-from ppcf_fed.inputs.documents import MAX_BYTES, parse_document, read_document
 
 CLEAN = "a:\n  b: [no, 01, 1e-5, é]\n  c:\n"
 

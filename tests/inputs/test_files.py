@@ -15,10 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from ppcf_fed.data.readers import arrow, delimited, excel, sheet, tables
+from ppcf_fed.data.readers.tables import read_table
+from ppcf_fed.data.schema import Category, Number
 from ppcf_fed.errors import InputError
-from ppcf_fed.inputs import arrow, delimited, excel, sheet, tables
-from ppcf_fed.inputs.tables import read_table
-from ppcf_fed.schema import Category, Number
 
 COLUMNS = {
     "born": Number(range=(1900, 2030), date="year"),
@@ -162,7 +162,8 @@ def test_limits(tmp_path, monkeypatch):
 def test_a_small_file_is_read_without_the_large_libraries(tmp_path):
     (tmp_path / "a.csv").write_text("x\n1\n")
     script = f"""
-import pathlib, sys, ppcf_fed.release.frames, ppcf_fed.inputs.tables as tables, ppcf_fed.schema as schema
+import pathlib, sys, ppcf_fed.release.frames
+import ppcf_fed.data.readers.tables as tables, ppcf_fed.data.schema as schema
 tables.read_table(pathlib.Path({str(tmp_path / "a.csv")!r}), dict(x=schema.Number(range=(0, 1))))
 print(sorted(sys.modules.keys() & ["pandas", "pyarrow", "torch"]))
 """

@@ -3,7 +3,7 @@
 import pytest
 
 from ppcf_fed.errors import InputError
-from ppcf_fed.scenario import load_scenario
+from ppcf_fed.simulation.scenario import load_scenario
 
 DATA = "data:\n  train: patients.csv\n  schema: columns.yaml\n"
 SCHEMA = """\

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from ppcf_fed.data.readers.tables import read_frame, read_records, read_table
+from ppcf_fed.data.schema import Category, Number
 from ppcf_fed.errors import InputError
-from ppcf_fed.inputs.tables import read_frame, read_records, read_table
-from ppcf_fed.schema import Category, Number
 
 NAN = np.nan
 COLUMNS = {

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ppcf_fed.data.schema import Number
 from ppcf_fed.models.encoding import Cells, Density
 from ppcf_fed.models.tables import Axis, count, denominator, row_length
-from ppcf_fed.schema import Number
 
 
 @given(st.integers(-(10**9), 10**9), st.integers(0, 10**6), st.integers(0, 5), st.integers(0, 99))

@@ -7,9 +7,9 @@ import pytest
 import ppcf_fed
 from ppcf_fed import InputError
 from ppcf_fed.papers.thesis import published
-from ppcf_fed.scenario import BUNDLED
-from ppcf_fed.scenario.papers import load_paper
 from ppcf_fed.simulation.cohort import load_cohort
+from ppcf_fed.simulation.scenario import BUNDLED
+from ppcf_fed.simulation.scenario.papers import load_paper
 
 KAGGLE = """id,gender,age,hypertension,heart_disease,ever_married,work_type,Residence_type,avg_glucose_level,\
 bmi,smoking_status,stroke

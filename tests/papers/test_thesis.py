@@ -5,11 +5,11 @@ import pytest
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from ppcf_fed.data.schema import Schema
 from ppcf_fed.papers.thesis import gans, leaks, public
 from ppcf_fed.papers.thesis.dice import Found, dice
 from ppcf_fed.papers.thesis.table import Features, Part, copy_then_split
-from ppcf_fed.schema import Schema
-from ppcf_fed.simulation.threads import one_thread
+from ppcf_fed.threads import one_thread
 
 SCHEMA = Schema.model_validate(
     {

@@ -1,8 +1,8 @@
 import numpy as np
 
+from ppcf_fed.data.schema import Schema
 from ppcf_fed.models.encoding import Cells, Density
-from ppcf_fed.schema import Schema
-from server.design import additive_design
+from ppcf_server.design import additive_design
 
 
 def test_a_lump_of_noise_far_out_does_not_stretch_the_slope_there():

@@ -1,10 +1,10 @@
 import pytest
 
-from clients.hospital import Memory
+from ppcf_clients.hospital import Memory
+from ppcf_fed.evaluation import metrics as evaluation
 from ppcf_fed.explain.task import Task
 from ppcf_fed.federation.transport import from_record, to_content
 from ppcf_fed.frozen import unpack
-from ppcf_fed.simulation import referee
 from tests.support import RecordingGrid, independent_epsilon, record, scenario_for
 
 
@@ -48,7 +48,7 @@ def test_the_run_finishes_with_a_sound_model_whenever_hospitals_are_lost(table, 
     run = run_with(
         table, {f"hospital-{n}": at if at > 0 else last for n, at in enumerate(moments, 1)}, epsilon=2
     )
-    figures = referee.classifier_figures(Task(run.release), run.cohort.test)
+    figures = evaluation.classifier_figures(Task(run.release), run.cohort.test)
     assert len(run.federation.members) == 5 - len(moments)
     assert figures["auc"] > 0.78
     assert figures["mean_risk"] == pytest.approx(figures["positive_share"], abs=0.06)

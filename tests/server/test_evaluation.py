@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import recall_score, roc_auc_score
 
-from clients.statistics import statistic
+from ppcf_clients.statistics import statistic
 from ppcf_fed.federation.messages import Risks
 from ppcf_fed.privacy.noise import GRID
-from server.evaluation import band_cuts, figures
+from ppcf_server.evaluation import band_cuts, figures
 
 
 @pytest.fixture(scope="module")

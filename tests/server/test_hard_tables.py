@@ -6,9 +6,9 @@ import pytest
 
 import ppcf_fed
 from benchmarks.made_up import tables
+from ppcf_fed.evaluation import metrics as evaluation
 from ppcf_fed.explain.task import Task
 from ppcf_fed.release.sampling import sample_batches
-from ppcf_fed.simulation import referee
 from tests.support import SCHEMA, independent_epsilon, patients, record, scenario_for
 
 BINARY = {"categories": ["0", "1"]}
@@ -20,7 +20,7 @@ def trained(tmp_path, frame, schema, **settings):
 
 
 def auc(run):
-    return referee.auc(Task(run.release), run.cohort.test)
+    return evaluation.auc(Task(run.release), run.cohort.test)
 
 
 def exclusive_or(rows=10_000):

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from ppcf_fed.evaluation import metrics as evaluation
+from ppcf_fed.evaluation import scores
 from ppcf_fed.explain.task import Task
-from ppcf_fed.simulation import referee, scores
 from tests.support import patients, record, scenario_for
 
 
@@ -40,7 +41,7 @@ def test_each_discriminator_alone_teaches_the_generator_a_dependence(table, disc
 def test_the_threshold_suits_a_rare_outcome(tmp_path):
     patients(10_000, base_rate=-4.6).to_csv(tmp_path / "rare.csv", index=False)
     run = record(scenario_for(tmp_path / "rare.csv", privacy={"noise_seed": 0}))
-    figures = referee.classifier_figures(Task(run.release), run.cohort.pooled)
+    figures = evaluation.classifier_figures(Task(run.release), run.cohort.pooled)
     assert figures["positive_share"] == pytest.approx(0.05, abs=0.01)
     assert figures["mean_risk"] == pytest.approx(figures["positive_share"], rel=0.25)
     assert min(figures["sensitivity"], figures["specificity"]) > 0.7

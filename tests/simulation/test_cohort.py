@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from ppcf_fed import InputError
-from ppcf_fed.scenario import load_scenario
 from ppcf_fed.simulation.cohort import load_cohort
+from ppcf_fed.simulation.scenario import load_scenario
 from tests.support import SCHEMA, patients, scenario_for
 
 SITES = {"column": "site", "names": ["north", "south", "east"]}

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import ppcf_fed
-import server.protocol
-from ppcf_fed.scenario import BUNDLED
+import ppcf_server.protocol
+from ppcf_fed.simulation.scenario import BUNDLED
 from tests.support import SCHEMA, files, independent_epsilon, patients, scenario_for
 
 
@@ -33,7 +33,7 @@ def test_a_failed_run_leaves_the_earlier_one_as_it_was(quickstart, table, monkey
         raise failure
 
     before = files(quickstart.folder)
-    monkeypatch.setattr(server.protocol, "train_classifier", fail)
+    monkeypatch.setattr(ppcf_server.protocol, "train_classifier", fail)
     with pytest.raises(failure):
         ppcf_fed.run(scenario_for(table), quickstart.folder)
     assert files(quickstart.folder) == before

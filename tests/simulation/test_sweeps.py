@@ -7,10 +7,10 @@ from dp_accounting import GaussianDpEvent, get_sigma_gaussian, pld
 import ppcf_fed
 import ppcf_fed.simulation.experiment as experiment
 from ppcf_fed import InputError
-from ppcf_fed.report import findings
-from ppcf_fed.report.results import Result, estimate
-from ppcf_fed.scenario import BUNDLED, load_variants
-from ppcf_fed.scenario.papers import PAPERS
+from ppcf_fed.evaluation.reports import findings
+from ppcf_fed.evaluation.reports.results import Result, estimate
+from ppcf_fed.simulation.scenario import BUNDLED, load_variants
+from ppcf_fed.simulation.scenario.papers import PAPERS
 from tests.support import files, patients, scenario_for
 
 QUICK = {"synthesizer.discriminators": "wide", "hospitals.count": 2}

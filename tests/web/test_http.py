@@ -16,11 +16,11 @@ import pandas as pd
 import pytest
 
 from ppcf_fed import InputError
-from ppcf_fed.scenario import BUNDLED
-from ppcf_fed.web import app, contract
-from ppcf_fed.web import keys as key_store
-from ppcf_fed.web.hosting import served
-from ppcf_fed.web.keys import DeniedError, Keys
+from ppcf_fed.serving import app, contract
+from ppcf_fed.serving import keys as key_store
+from ppcf_fed.serving.hosting import served
+from ppcf_fed.serving.keys import DeniedError, Keys
+from ppcf_fed.simulation.scenario import BUNDLED
 from tests.explain.handmade import PATIENT, provider
 
 CURVES = {"bmi": lambda bmi: (bmi - 29.96) / 5, "hdl": lambda hdl: (40 - hdl) / 20}

@@ -5,8 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from ppcf_fed.web.hosting import served
-from ppcf_fed.web.keys import Keys
+from ppcf_fed.serving.hosting import served
+from ppcf_fed.serving.keys import Keys
 from tests.explain.handmade import COLUMNS, PATIENT, provider
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

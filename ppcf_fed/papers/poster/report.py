@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from ppcf_fed.evaluation.reports.page import write_page
+from ppcf_fed.evaluation.reports.plots import Line, Plot, Point, Scale, linear_scale
 from ppcf_fed.papers.poster.theft import PLANE_QUERIES, QUERIES
-from ppcf_fed.report.page import write_page
-from ppcf_fed.report.plots import Line, Plot, Point, Scale, linear_scale
 
 # The poster gives only a plot. These are means of 100 repeats on Adult, from the authors' repository.
 PUBLISHED = {

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ppcf_fed import progress
+from ppcf_fed.evaluation.reports.results import estimate
 from ppcf_fed.papers.poster import theorems
 from ppcf_fed.papers.poster.theft import LEVELS, QUERIES, in_the_plane, on_the_table
-from ppcf_fed.report.results import estimate
-from ppcf_fed.scenario.papers import Poster
 from ppcf_fed.simulation.cohort import Cohort
+from ppcf_fed.simulation.scenario.papers import Poster
 
 
 def conduct(paper: Poster, cohort: Cohort) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.explain.explainer import answer
 from ppcf_fed.explain.query import Query, joined
 from ppcf_fed.explain.request import Request
@@ -10,9 +11,9 @@ from ppcf_fed.explain.task import Task
 from ppcf_fed.papers.thesis.dice import Found
 from ppcf_fed.papers.thesis.table import Features
 from ppcf_fed.release.model import Release
-from ppcf_fed.scenario.model import Privacy, Scenario
-from ppcf_fed.schema import Codes
+from ppcf_fed.settings import Privacy
 from ppcf_fed.simulation.cohort import Cohort
+from ppcf_fed.simulation.scenario.model import Scenario
 from ppcf_fed.simulation.shadows import shadow_run
 
 

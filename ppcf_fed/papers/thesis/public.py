@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
+from ppcf_fed.data.schema import Codes, Column, Number, Schema
 from ppcf_fed.papers.networks import tensor
 from ppcf_fed.papers.thesis.table import Part
-from ppcf_fed.schema import Codes, Column, Number, Schema
 
 
 def encode(schema: Schema, rows: Codes) -> Part:

@@ -9,11 +9,11 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
+from ppcf_fed.evaluation import scores
 from ppcf_fed.frozen import Floats
 from ppcf_fed.papers.networks import dense, train
 from ppcf_fed.papers.pictures import Shape, contours, shape
 from ppcf_fed.papers.thesis.table import Features, Part
-from ppcf_fed.simulation import scores
 
 BARS, CODE_SIZE, CELLS, POINTS = 10, 5, 61, 400
 DENSITY_SHARES = (0.5, 0.8, 0.95)  # of the real rows that each contour holds

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from ppcf_fed.evaluation.reports.page import write_page
+from ppcf_fed.evaluation.reports.plots import Line, Plot, Point, Scale, linear_scale
 from ppcf_fed.papers.thesis import published
-from ppcf_fed.report.page import write_page
-from ppcf_fed.report.plots import Line, Plot, Point, Scale, linear_scale
 
 MEASURES = {
     "proximity": "Proximity: summed distance from the query",

@@ -8,9 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ppcf_fed.data.schema import Category, Codes, Schema
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.papers.networks import tensor
-from ppcf_fed.schema import Category, Codes, Schema
 
 FEATURES = 12
 TRAINING_SHARE = 0.8

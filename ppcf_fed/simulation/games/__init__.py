@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+from ppcf_fed.evaluation.metrics import Figures
 from ppcf_fed.simulation.games.audit import audit_figures
 from ppcf_fed.simulation.games.extraction import extraction_figures
 from ppcf_fed.simulation.games.linkage import linkage_figures
 from ppcf_fed.simulation.games.membership import membership_figures
 from ppcf_fed.simulation.games.properties import property_figures
 from ppcf_fed.simulation.games.stage import Stage as Stage
-from ppcf_fed.simulation.referee import Figures
-from ppcf_fed.simulation.threads import one_thread
+from ppcf_fed.threads import one_thread
 
 GAMES: dict[str, Callable[[Stage, Any], Figures]] = {
     "membership": membership_figures,

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ppcf_fed import progress
-from ppcf_fed.attacks.extraction import VARIANTS, obstacle
-from ppcf_fed.attacks.population import Population
-from ppcf_fed.scenario.attacks import Extraction
+from ppcf_fed.evaluation.attacks.extraction import VARIANTS, obstacle
+from ppcf_fed.evaluation.attacks.population import Population
+from ppcf_fed.evaluation.metrics import Figures
 from ppcf_fed.simulation.games import scoring
 from ppcf_fed.simulation.games.scoring import Mask
 from ppcf_fed.simulation.games.stage import Stage
-from ppcf_fed.simulation.referee import Figures
+from ppcf_fed.simulation.scenario.attacks import Extraction
 
 SCORED_ROWS = 10_000
 STOPS = (25, 50, 100, 200, 400, 800, 1_600, 3_200)

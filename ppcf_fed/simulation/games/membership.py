@@ -4,14 +4,14 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.model_selection import cross_val_predict
 
-from ppcf_fed.attacks.membership import VARIANTS, Adversary
+from ppcf_fed.evaluation.attacks.membership import VARIANTS, Adversary
+from ppcf_fed.evaluation.metrics import Figures
 from ppcf_fed.frozen import Floats
 from ppcf_fed.release.sampling import sample_batches
-from ppcf_fed.scenario.attacks import Membership
 from ppcf_fed.simulation.games import scoring
 from ppcf_fed.simulation.games.scoring import Mask
 from ppcf_fed.simulation.games.stage import Stage
-from ppcf_fed.simulation.referee import Figures
+from ppcf_fed.simulation.scenario.attacks import Membership
 
 SYNTHETIC_ROWS = 20_000
 FALSE_RATES = {"tpr_at_1_percent": 0.01, "tpr_at_0_1_percent": 0.001}

@@ -8,16 +8,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from flwr.app import Context, Message
 
-from clients.records import store_records
-from ppcf_fed.attacks.checks import Check, extreme_rows
+from ppcf_clients.records import store_records
+from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import TrainingError
+from ppcf_fed.evaluation.attacks.checks import Check, extreme_rows
 from ppcf_fed.federation.messages import Enrol, Sum, Task, TrainCritic
 from ppcf_fed.federation.transport import Packed
 from ppcf_fed.frozen import pack
 from ppcf_fed.release.frames import write_csv
-from ppcf_fed.scenario import Scenario, load_scenario
-from ppcf_fed.schema import Codes
 from ppcf_fed.simulation.cohort import load_cohort
+from ppcf_fed.simulation.scenario import Scenario, load_scenario
 from ppcf_fed.simulation.shadows import overheard, shadow_run, tasks_in
 
 Hospitals = dict[str, Codes]

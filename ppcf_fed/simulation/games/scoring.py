@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 from scipy.stats import binomtest
 
+from ppcf_fed.evaluation import scores
+from ppcf_fed.evaluation.metrics import Figures
 from ppcf_fed.frozen import Floats
 from ppcf_fed.release.spending import Spending
-from ppcf_fed.simulation import scores
-from ppcf_fed.simulation.referee import Figures
 
 Z = 1.96
 CHOOSING_SHARE = 0.3

@@ -11,13 +11,13 @@ import httpx
 import numpy as np
 
 from ppcf_fed import progress
-from ppcf_fed.attacks.client import Client, in_process, over_http
-from ppcf_fed.provider.provider import Provider
+from ppcf_fed.data.schema import Codes, Schema
+from ppcf_fed.evaluation.attacks.client import Client, in_process, over_http
+from ppcf_fed.provider import Provider
 from ppcf_fed.release.model import Release
 from ppcf_fed.release.spending import Spending
-from ppcf_fed.scenario import Scenario
-from ppcf_fed.schema import Codes, Schema
 from ppcf_fed.simulation.baselines import Forest, RealRows, with_classifier
+from ppcf_fed.simulation.scenario import Scenario
 from ppcf_fed.simulation.shadows import shadow_run
 
 SHADOW_HOSPITALS = 5  # at most: an adversary's few rows do not fill more
@@ -56,8 +56,8 @@ class Stage:
         if self.scenario.attacks.over == "process":
             yield self._client(self.provider, self.members, budget)
             return
-        from ppcf_fed.web.contract import most_patients
-        from ppcf_fed.web.hosting import served
+        from ppcf_fed.serving.contract import most_patients
+        from ppcf_fed.serving.hosting import served
 
         with (
             served(self.provider) as url,

@@ -7,9 +7,9 @@ import ray
 from ray.exceptions import RayError
 
 from ppcf_fed.errors import TrainingError
-from ppcf_fed.simulation.ray_runtime.cluster import RETRIES
-from ppcf_fed.simulation.threads import one_thread
+from ppcf_fed.federation.runtimes.ray.cluster import RETRIES
 from ppcf_fed.startup import relax_collector
+from ppcf_fed.threads import one_thread
 
 
 def spread(work: Callable[..., Any], calls: list[tuple[Any, ...]]) -> Iterator[Any]:

@@ -11,11 +11,11 @@ from ray.exceptions import RayError
 from threadpoolctl import threadpool_limits
 
 from ppcf_fed.errors import TrainingError
-from ppcf_fed.federation.grid import Deliver, Nodes
-from ppcf_fed.scenario import Scenario
+from ppcf_fed.federation.runtimes.local import Deliver, Nodes
+from ppcf_fed.federation.runtimes.ray.cluster import RETRIES
 from ppcf_fed.simulation.cohort import Tables
 from ppcf_fed.simulation.jobs import Job, Outcome, perform
-from ppcf_fed.simulation.ray_runtime.cluster import RETRIES
+from ppcf_fed.simulation.scenario import Scenario
 from ppcf_fed.startup import relax_collector
 
 
@@ -23,7 +23,7 @@ class _Ward:
     """An actor that keeps some of the hospitals."""
 
     def __init__(self, contexts: list[Context]) -> None:
-        from clients.app import app
+        from ppcf_clients.app import app
 
         threadpool_limits(1)
         self._nodes = Nodes(app, contexts)

@@ -1,0 +1,43 @@
+"""The exact integer vectors that a hospital adds to sums. One row moves each by its `sensitivity` at most."""
+
+from functools import reduce
+
+import numpy as np
+
+from ppcf_fed.data.schema import Codes, Schema
+from ppcf_fed.federation.messages import Counts, Gradient, Query, Risks
+from ppcf_fed.frozen import Ints
+from ppcf_fed.models.classifier import influence
+from ppcf_fed.models.tables import count
+from ppcf_fed.privacy.noise import GRID
+
+ROWS_AT_ONCE = 4_096
+
+
+def statistic(query: Query, codes: Codes, schema: Schema) -> Ints:
+    """Worked out in pieces, so that no request can find a hospital's size by exhausting its memory."""
+    pieces = (codes[start : start + ROWS_AT_ONCE] for start in range(0, max(len(codes), 1), ROWS_AT_ONCE))
+    if isinstance(query, Counts):
+        return reduce(np.add, (_weighted_counts(query, piece) for piece in pieces))
+    if isinstance(query, Risks):
+        return reduce(np.add, (_bands(query, piece, schema) for piece in pieces))
+    return reduce(np.add, (_row_gradients(query, piece, schema).sum(axis=0) for piece in pieces))
+
+
+def _weighted_counts(query: Counts, codes: Codes) -> Ints:
+    tables = count(query.tables, codes)
+    return np.concatenate([weight * cells for weight, cells in zip(query.weights, tables, strict=True)])
+
+
+def _bands(query: Risks, codes: Codes, schema: Schema) -> Ints:
+    bands = len(query.cuts) + 1
+    cells = np.searchsorted(query.cuts, query.classifier.risk(codes), side="right")
+    return GRID * np.bincount(cells + bands * schema.labels(codes), minlength=2 * bands)
+
+
+def _row_gradients(query: Gradient, codes: Codes, schema: Schema) -> Ints:
+    inputs = query.classifier.terms_times(codes, query.projection)
+    risks = query.classifier.risk(codes)
+    weights = influence(risks, np.linalg.norm(inputs, axis=1), query.clip)
+    inputs *= (weights * (risks - schema.labels(codes)) * (GRID - 1) / query.clip)[:, None]
+    return inputs.astype(np.int64)  # rounds towards zero, so it cannot lengthen a row

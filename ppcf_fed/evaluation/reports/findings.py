@@ -1,0 +1,100 @@
+"""The questions that a sweep answers: what federation costs, who gains by it, and what it all spends."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from ppcf_fed.evaluation.reports.results import Estimate, Result, estimate, grouped, mean_of
+from ppcf_fed.privacy.accounting import gaussian_epsilon, gaussian_mu
+
+FEDERATED = ("secure", "local", "alone")
+
+
+def by_trust(results: list[Result]) -> dict[str, list[Result]]:
+    return grouped(results, lambda result: result.variant.scenario.privacy.trust)
+
+
+def matching_epsilons(results: list[Result], *path: str, higher_is_better: bool) -> dict[str, dict[str, str]]:
+    """For each ε of `central`, the ε at which each federated setting does as well."""
+    curves = {
+        trust: _curve(runs, path, 1 if higher_is_better else -1) for trust, runs in by_trust(results).items()
+    }
+    federated = {trust: curves[trust] for trust in FEDERATED if len(curves.get(trust, ())) > 1}
+    return {
+        f"{epsilon:g}": {trust: _reaches(curve, level) for trust, curve in federated.items()}
+        for epsilon, level in curves.get("central", ())
+        if federated
+    }
+
+
+def _curve(runs: list[Result], path: tuple[str, ...], sign: int) -> list[tuple[float, float]]:
+    """Mean quality by ε. More budget cannot truly hurt, so dips are chance and are smoothed away."""
+    groups = grouped(runs, lambda run: repr(run.variant.scenario.privacy.epsilon))
+    means = sorted(
+        (float(e), sign * found.mean) for e, group in groups.items() if (found := mean_of(group, *path))
+    )
+    levels = isotonic_regression([level for _, level in means]).x if means else []
+    return [(epsilon, float(level)) for (epsilon, _), level in zip(means, levels, strict=True)]
+
+
+def _reaches(curve: list[tuple[float, float]], level: float) -> str:
+    if curve[0][1] >= level:
+        return f"{curve[0][0]:g} or less"
+    for (low, before), (high, after) in pairwise(curve):
+        if after >= level:
+            return f"{low * (high / low) ** ((level - before) / (after - before)):.2g}"
+    return f"over {curve[-1][0]:g}"
+
+
+@dataclass(frozen=True)
+class Gain:
+    rows: Estimate | None
+    alone: Estimate | None
+    together: Estimate | None
+    gain: Estimate | None
+
+
+def hospital_gains(alone: list[Result], together: list[Result]) -> dict[str, Gain]:
+    """Runs with one seed give a hospital the same patients, so gains are taken seed by seed."""
+
+    def apart_from_trust(run: Result) -> str:
+        return run.variant.scenario.model_dump_json(exclude={"privacy": {"trust"}})
+
+    twins = {apart_from_trust(run): run for run in alone}
+    pairs = [(twins[key], run) for run in together if (key := apart_from_trust(run)) in twins]
+    gains = {}
+    for name in pairs[0][0].metrics["hospitals"] if pairs else ():
+        aucs = [(a.figure("hospitals", name, "auc"), b.figure("hospitals", name, "auc")) for a, b in pairs]
+        gains[name] = Gain(
+            rows=mean_of(alone, "hospitals", name, "train_rows"),
+            alone=estimate(a for a, _ in aucs),
+            together=estimate(b for _, b in aucs),
+            gain=estimate(b - a for a, b in aucs if a is not None and b is not None),
+        )
+    return gains
+
+
+@dataclass(frozen=True)
+class Total:
+    epsilon: float
+    delta: float
+    private_runs: int
+    other_runs: int
+
+
+def total_spent(results: list[Result]) -> Total:
+    """The guarantee that is left if every private run is released, for a patient who is in all of them."""
+    scenarios = {result.name: result.variant.scenario for result in results}.values()
+    meant = [s for s in scenarios if s.privacy.noise_seed is None and not s.explanations.baseline]
+    limits = [(s.limit, s.limit.epsilon) for s in meant if s.limit.epsilon]
+    # Gaussian budgets add up exactly, as squares. Any others are simply added to the result.
+    gaussian = [(epsilon, limit.delta) for limit, epsilon in limits if limit.accounting == "gaussian"]
+    parts = [(epsilon, limit.delta) for limit, epsilon in limits if limit.accounting != "gaussian"]
+    if gaussian:
+        delta = max(delta for _, delta in gaussian)
+        parts.append((gaussian_epsilon(math.hypot(*(gaussian_mu(*pair) for pair in gaussian)), delta), delta))
+    epsilon, delta = np.sum([(0.0, 0.0), *parts], axis=0).tolist()
+    return Total(epsilon, delta, len(limits), len(scenarios) - len(limits))

@@ -1,0 +1,82 @@
+"""A sweep's runs, arranged along one axis and in lines."""
+
+import math
+
+from ppcf_fed.evaluation.reports import findings
+from ppcf_fed.evaluation.reports.measures import AUC, DISTANCE
+from ppcf_fed.evaluation.reports.results import Estimate, Result, grouped, mean_of
+
+EPSILON, TRUST = "privacy.epsilon", "privacy.trust"
+KEY_NAMES = {
+    EPSILON: ("ε", "Privacy budget ε (lower is more private)"),
+    TRUST: ("trust", "Who adds the noise"),
+    "hospitals.count": ("hospitals", "Number of hospitals"),
+    "hospitals.dropouts": ("dropouts", "Hospitals lost during the run"),
+}
+LONGEST_TICKS = 60  # characters along an axis; longer settings are numbered
+
+
+class Panel:
+    """Runs that differ only in the key along the x axis, the key that tells the lines apart, and the seed."""
+
+    def __init__(self, results: list[Result], across: str | None, apart: str | None) -> None:
+        self.results, self.across, self.apart = results, across, apart
+        texts = list(dict.fromkeys(result.setting(across) for result in results))
+        self.numeric = all(is_number(text) for text in texts)
+        places = {text: float(text) if self.numeric else position for position, text in enumerate(texts)}
+        self.places = dict(sorted(places.items(), key=lambda item: item[1]))
+        # Tables are for one value: the ε nearest to 1, `secure`, or else the last.
+        nearest = min(texts, key=lambda text: abs(math.log(float(text)))) if across == EPSILON else None
+        self.focus = nearest or ("secure" if "secure" in texts else list(self.places)[-1])
+        self.lines = {
+            name: grouped(runs, lambda run: run.setting(across))
+            for name, runs in grouped(results, lambda run: run.setting(apart)).items()
+        }
+        self.numbered = not self.numeric and len(texts) * max(map(len, texts)) > LONGEST_TICKS
+        self.lead = "secure" if "secure" in self.lines else next(iter(self.lines))
+
+    def at(self, text: str) -> str:
+        if self.numbered:
+            return f"setting {self.places[text] + 1}"
+        return (
+            f"{KEY_NAMES.get(self.across, (self.across,))[0]} = {text}" if self.across else "these settings"
+        )
+
+    def settings(self) -> dict[str, list[Result]]:
+        """The runs that differ only in their seed."""
+        return {
+            ", ".join(filter(None, [line, place])) or "Every run": runs[place]
+            for line, runs in self.lines.items()
+            for place in self.places
+            if place in runs
+        }
+
+    def gains(self) -> tuple[str, dict[str, findings.Gain]]:
+        runs = findings.by_trust([r for r in self.results if self.across == TRUST or self._in_focus(r)])
+        joined = "secure" if "secure" in runs else "local"
+        return joined, findings.hospital_gains(runs.get("alone", []), runs.get(joined, []))
+
+    def matches(self) -> list[tuple[str, dict[str, dict[str, str]]]]:
+        if (self.across, self.apart) != (EPSILON, TRUST):
+            return []
+        tables = [
+            (
+                "synthetic rows",
+                findings.matching_epsilons(self.results, *DISTANCE.path, higher_is_better=False),
+            ),
+            ("classifier", findings.matching_epsilons(self.results, *AUC.path, higher_is_better=True)),
+        ]
+        return [(name, table) for name, table in tables if table]
+
+    def curve(self, runs: dict[str, list[Result]], path: tuple[str, ...]) -> dict[str, Estimate]:
+        return {text: found for text in self.places if (found := mean_of(runs.get(text, []), *path))}
+
+    def _in_focus(self, result: Result) -> bool:
+        return result.setting(self.across) == self.focus
+
+
+def is_number(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False

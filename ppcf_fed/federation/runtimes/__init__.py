@@ -1,0 +1,1 @@
+"""Where the hospitals live while messages are delivered to them."""

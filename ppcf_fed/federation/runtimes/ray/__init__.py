@@ -1,0 +1,1 @@
+"""Hospitals and runs on Ray."""

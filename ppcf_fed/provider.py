@@ -1,0 +1,122 @@
+"""Predictions, explanations and synthetic rows from a release."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppcf_fed.data.readers.cells import parse_cells
+from ppcf_fed.data.readers.tables import read_frame, read_table
+from ppcf_fed.data.schema import Category, Codes, Rows
+from ppcf_fed.errors import InputError, suggest
+from ppcf_fed.explain import wording
+from ppcf_fed.explain.explainer import Explanation, explain
+from ppcf_fed.explain.request import Request, checked, read_request
+from ppcf_fed.explain.task import Task
+from ppcf_fed.policy import Policy
+from ppcf_fed.release.frames import to_frame, write_csv
+from ppcf_fed.release.model import Release, open_release
+from ppcf_fed.release.sampling import sample_batches
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_SAMPLE = 100_000_000
+
+Patients: TypeAlias = "pd.DataFrame | str | Path"
+Where = Mapping[str, object] | None
+
+
+class Provider:
+    """Patients are a frame or a CSV file with the schema's columns. The target need not be among them."""
+
+    def __init__(self, release: Release, policy: Policy | None = None) -> None:
+        self.release, self.manifest, self.policy = release, release.manifest, policy or Policy()
+        self.task = Task(release)
+
+    def predict(self, patients: Patients) -> "pd.DataFrame":
+        """`row`, `risk` and `decision` for each patient."""
+        return _frame(self.predictions(self.read(patients)), patients)
+
+    def explain(
+        self, patients: Patients, k: int | None = None, method: str | None = None, **limits: Any
+    ) -> "pd.DataFrame":
+        """As `predict`, with `reason` and up to k `counterfactuals`, each its `changes` and its `risk`.
+
+        `limits` are `fixed`, `ranges`, `max_changes`, `weights`, `margin` and `dice`.
+        """
+        records = [explanation.as_dict() for explanation in self.explanations(patients, k, method, **limits)]
+        kinds = {"row": int, "risk": float, "decision": int, "reason": object, "counterfactuals": object}
+        return _frame({n: np.fromiter((r[n] for r in records), kind) for n, kind in kinds.items()}, patients)
+
+    def explanations(
+        self, patients: Patients, k: int | None = None, method: str | None = None, **limits: Any
+    ) -> Iterator[Explanation]:
+        """As `explain`, one record at a time."""
+        return self.answers(self.read(patients), self.request(k=k, method=method, **limits))
+
+    def describe(
+        self, patients: Patients, k: int | None = None, method: str | None = None, **limits: Any
+    ) -> list[str]:
+        """Each patient's explanation in plain words."""
+        rows, request = self.read(patients), self.request(k=k, method=method, **limits)
+        return [wording.describe(self.manifest, rows[e.row], e) for e in self.answers(rows, request)]
+
+    def request(self, **asked: Any) -> Request:
+        return read_request(asked, self.manifest, self.policy)
+
+    def answers(self, rows: Rows, request: Request) -> Iterator[Explanation]:
+        return explain(self.task, rows, request, self.policy)
+
+    def predictions(self, rows: Rows) -> dict[str, NDArray[Any]]:
+        risks = self.task.classifier.risk(self.task.schema.codes(rows))
+        shown = np.full(len(risks), np.nan) if self.policy.hide_risk else risks
+        return {"row": np.arange(len(risks)), "risk": shown, "decision": self.task.flagged(risks).astype(int)}
+
+    def sample(self, n: int, seed: int | None = None, where: Where = None) -> "pd.DataFrame":
+        """New synthetic rows, all with the categories in `where`. They cost no privacy."""
+        return to_frame(self.task.schema, np.concatenate(list(self._batches(n, seed, where))))
+
+    def write_sample(self, file: TextIO, n: int, seed: int | None = None, where: Where = None) -> None:
+        """As `sample`, streamed as CSV."""
+        write_csv(file, self.task.schema, self._batches(n, seed, where), n)
+
+    def read(self, patients: Patients, encoding: str = "utf-8") -> Rows:
+        schema = self.task.schema
+        if isinstance(patients, str | Path):
+            return schema.with_target(read_table(Path(patients), schema.predictor_columns, encoding))
+        return schema.with_target(read_frame(patients, schema.predictor_columns))
+
+    def _batches(self, n: int, seed: int | None, where: Where) -> Iterator[Codes]:
+        if not isinstance(n, int | np.integer) or not 0 <= n <= MAX_SAMPLE:
+            raise InputError(f"n: {n!r} is not a number of rows. Give a whole number up to {MAX_SAMPLE:,}.")
+        if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
+            raise InputError(f"seed: {seed!r} cannot be a seed. Give a whole number from 0.")
+        given = dict(self._category(name, value) for name, value in (where or {}).items())
+        return sample_batches(self.release, n, seed, given)
+
+    def _category(self, name: str, value: object) -> tuple[int, int]:
+        schema = self.task.schema
+        categorical = {key: spec for key, spec in schema.columns.items() if isinstance(spec, Category)}
+        if name not in categorical:
+            raise InputError(f"where: {name!r} is not a column of categories. {suggest(name, categorical)}")
+        values, faults = parse_cells([str(value)], categorical[name], decimal_comma=False)
+        if faults:
+            raise InputError(f"where, column {name!r}: {faults[0]}")
+        return schema.names.index(name), int(categorical[name].codes(values)[0])
+
+
+def _frame(columns: dict[str, NDArray[Any]], patients: Patients) -> "pd.DataFrame":
+    import pandas as pd  # slow to import, and the command does without
+
+    index = patients.index if isinstance(patients, pd.DataFrame) else pd.RangeIndex(len(columns["row"]))
+    # Left to itself, pandas would turn a column of texts and None into one of texts and NaN.
+    kept = {name: pd.Series(v, index, object) if v.dtype == object else v for name, v in columns.items()}
+    return pd.DataFrame(kept, index=index, copy=False)
+
+
+def load(release: str | Path, **policy: Any) -> Provider:
+    """Open a release, given its folder or the folder of the run that wrote it, under a policy."""
+    return Provider(open_release(Path(release)), checked(Policy, policy))

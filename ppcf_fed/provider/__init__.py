@@ -1,1 +1,0 @@
-"""The explanation provider: it holds a release, and nothing else."""

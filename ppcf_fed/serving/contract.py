@@ -1,0 +1,114 @@
+"""What the HTTP interface takes and gives, and its description for one release."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, GetPydanticSchema
+from pydantic_core.core_schema import custom_error_schema
+
+from ppcf_fed.data.schema import Category, Column, Schema
+from ppcf_fed.explain.explainer import Explanation
+from ppcf_fed.explain.request import Limits
+from ppcf_fed.frozen import Frozen
+from ppcf_fed.policy import Policy
+
+MAX_BYTES = 8_000_000
+MAX_SECONDS_TO_ARRIVE = 60
+MAX_PATIENTS = 1_000
+MAX_PATIENTS_FOR_SLOW_METHODS = 10
+MAX_FIELDS = 1_000  # of one patient; those that the schema does not name are ignored
+
+_NOT_A_CELL = "Input should be a number, a text of up to 1,000 characters, or null"
+Cell = Annotated[
+    Annotated[str, Field(max_length=1_000)] | int | float | bool | None,
+    # One fault, in place of one for each type.
+    GetPydanticSchema(
+        lambda kind, build: custom_error_schema(build(kind), "cell", custom_error_message=_NOT_A_CELL)
+    ),
+]
+
+
+class Patients(Frozen):
+    patients: Annotated[
+        list[Annotated[dict[str, Cell], Field(max_length=MAX_FIELDS)]],
+        Field(max_length=MAX_PATIENTS, fail_fast=True),
+    ]
+
+
+class Question(Patients, Limits):
+    words: bool = Field(False, description="Also give each explanation in plain words")
+
+
+class Prediction(Frozen):
+    row: int
+    risk: float | None
+    decision: int
+
+
+class Predictions(Frozen):
+    release: str = Field(description="The SHA-256 of the release's model.safetensors")
+    results: list[Prediction]
+
+
+class OptionInWords(Frozen):
+    condition: str
+    risk: str | None
+
+
+class InWords(Frozen):
+    inputs: dict[str, str]
+    decision: str
+    score: str
+    risk: str | None
+    options: list[OptionInWords]
+
+
+class Explanations(Frozen):
+    release: str
+    results: list[Explanation]
+    words: list[InWords] | None = None
+
+
+class Problem(Frozen):
+    detail: str
+
+
+def most_patients(policy: Policy) -> int:
+    return MAX_PATIENTS if policy.method == "search" else MAX_PATIENTS_FOR_SLOW_METHODS
+
+
+def request_body(kind: type[Patients], schema: Schema, policy: Policy) -> dict[str, Any]:
+    """OpenAPI's description of a body, with the release's own columns."""
+    columns, body = schema.predictor_columns, kind.model_json_schema()
+    keys = body["properties"]
+    keys["patients"]["items"] = {
+        "type": "object",
+        "properties": {name: _value(spec) for name, spec in columns.items()},
+        "required": [name for name, spec in columns.items() if not spec.missing],
+    }
+    if kind is Question:
+        keys["patients"]["maxItems"] = most_patients(policy)
+        keys["k"]["anyOf"][0]["maximum"] = policy.max_k
+        keys["fixed"]["items"] = keys["weights"]["propertyNames"] = {"type": "string", "enum": list(columns)}
+        keys["ranges"] |= {
+            "properties": {n: _range(s) for n, s in columns.items()},
+            "additionalProperties": False,
+        }
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": body}}}}
+
+
+def _value(spec: Column) -> dict[str, Any]:
+    value: dict[str, Any]
+    if isinstance(spec, Category):
+        value = {"type": "string", "enum": list(spec.categories)}
+    else:
+        value = {"type": "number", "description": spec.unit or ""}
+        if spec.outside == "error":
+            value |= {"minimum": spec.range[0], "maximum": spec.range[1]}
+    value = {"anyOf": [value, {"type": "null"}]} if spec.missing else value
+    return value | ({"title": spec.label} if spec.label else {})
+
+
+def _range(spec: Column) -> dict[str, Any]:
+    if isinstance(spec, Category):
+        return {"type": "array", "minItems": 1, "items": {"type": "string", "enum": list(spec.categories)}}
+    return {"type": "array", "minItems": 2, "maxItems": 2, "items": {"type": ["number", "null"]}}

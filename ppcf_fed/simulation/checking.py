@@ -1,0 +1,93 @@
+"""`ppcf check`: every fault of a scenario and its tables, or else the plan for the budget."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+
+from ppcf_fed.data.schema import Category
+from ppcf_fed.errors import InputError
+from ppcf_fed.privacy.ledger import DRAFT
+from ppcf_fed.privacy.trust import holds_against
+from ppcf_fed.simulation.cohort import Cohort, Tables, read_tables, split_tables, tables_key
+from ppcf_fed.simulation.scenario.loading import Source, load_tables_part, load_variants
+from ppcf_fed.simulation.scenario.model import Scenario
+from ppcf_fed.simulation.scenario.papers import load_paper
+
+OFTEN = 0.25
+
+
+def check(scenario: Source, settings: Mapping[str, Any] | None = None) -> str:
+    """The plan in words. Raises an InputError that lists the faults, if there are any."""
+    pairs, faults, scenarios = (settings or {}).items(), list[str](), list[Scenario]()
+    try:
+        paper = load_paper(scenario, pairs)
+        scenarios = [paper.scenario] if paper else [each.scenario for each in load_variants(scenario, pairs)]
+    except InputError as error:
+        faults.append(str(error))
+        with suppress(InputError):  # a fault elsewhere need not hide those of the tables
+            scenarios = [load_tables_part(scenario, pairs)]
+    tables: list[Tables] = []
+    for each in {tables_key(each): each for each in scenarios}.values():
+        try:
+            tables.append(read_tables(each))
+        except InputError as error:
+            faults.append(str(error))
+    if faults:
+        raise InputError(*dict.fromkeys(faults))
+    if paper:
+        return "No faults. This reproduces a paper, and writes no release."
+    first, runs = scenarios[0], len(scenarios)
+    sweep = [f"The sweep has {runs:,} runs, and each spends its own budget. The first:"] if runs > 1 else []
+    return "\n".join(["No faults. Nothing was spent.", *sweep, *_plan(first, split_tables(first, tables[0]))])
+
+
+def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
+    from ppcf_server.plan import (  # after ppcf_fed.simulation has claimed `server`
+        ROW_COUNT,
+        make_plan,
+        shortage,
+    )
+
+    schema, privacy, limit = scenario.data.table_schema, scenario.privacy, scenario.limit
+    rows, hospitals = len(cohort.pooled), len(cohort.hospitals)
+    positive = float(np.mean(schema.labels(cohort.pooled)))
+    lines = [
+        f"{rows:,} patients at {hospitals:,} hospital{'s' * (hospitals > 1)} to train on, and "
+        f"{len(cohort.test):,} to test on; {positive:.1%} have {schema.target} = {schema.positive}. "
+        "These figures are exact, so keep them to yourself."
+    ]
+    if not any(schema.specs[column].mutable for column in schema.predictors):
+        lines.append("WARNING: no column is mutable, so no explanation can be found.")
+    for name, spec, codes in zip(schema.names, schema.specs, cohort.pooled.T, strict=True):
+        if isinstance(spec, Category) and spec.other and name != schema.target:
+            share = np.mean(codes == spec.categories.index(spec.other))
+            if share > OFTEN:
+                lines.append(f"WARNING: {share:.0%} of {name!r} is {spec.other!r}. Add the known categories.")
+    if limit.epsilon is None:
+        return [fill(line, 100) for line in [*lines, "NOT PRIVATE: no noise is added (trust: none)."]]
+    if privacy.noise_seed is not None:
+        lines.append("NOT PRIVATE: whoever knows privacy.noise_seed can remove the noise.")
+    noises = {"secure": hospitals / max(1, hospitals - privacy.colluding), "local": hospitals}
+    noise = limit.noise_for(limit.capacity) * math.sqrt(noises.get(privacy.trust, 1))
+    together = rows / hospitals if privacy.trust == "alone" else rows
+    if warning := shortage(together, noise, len(schema.columns), min(positive, 1 - positive)):
+        lines.append(f"WARNING: {warning}")
+    lines.append(
+        f"ε = {limit.epsilon:g} and δ = {limit.delta:g} hold against "
+        f"{holds_against(privacy.trust, privacy.colluding)}. The budget will be spent about so:"
+    )
+    plan = make_plan(scenario.synthesizer, together, noise, hospitals if privacy.trust == "secure" else 1)
+    left = limit.capacity / limit.model_copy(update={"draft": None}).capacity
+    shares = {
+        f"{DRAFT} (spent already)": 1 - left,
+        "row count": left * ROW_COUNT,
+        "column histograms": left * plan.encoding,
+        "wide discriminators": left * plan.wide,
+        "deep discriminators": left * plan.deep,
+        "classifier": left * plan.classifier,
+    }
+    return [*(fill(line, 100) for line in lines), *(f"{s:7.1%}  {name}" for name, s in shares.items() if s)]

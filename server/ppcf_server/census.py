@@ -1,0 +1,68 @@
+"""Noisy tables of counts, turned into shares of all patients."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppcf_fed.federation.messages import Counts
+from ppcf_fed.frozen import Floats
+from ppcf_fed.models.tables import Axis, Table, denominator, shape
+from ppcf_server.federation import Federation
+
+EVERYONE: Table = (Axis.cut_at(0, np.zeros(1, np.int64)),)
+RECOUNT_SHARE = 0.015
+LEAST_SIGMA = 2.0  # patients; even exact counts are not fitted more closely than this
+
+
+@dataclass(frozen=True)
+class Measurement:
+    table: Table
+    shares: Floats
+    sigma: float
+
+
+class Census:
+    """A table that is not centred also counts the patients, so `rows` gets more exact with each one."""
+
+    def __init__(self, federation: Federation) -> None:
+        self._federation = federation
+        self._hospitals = len(federation.members)
+        self._weighted_totals = self._weights = self._sigma = 0.0
+
+    @property
+    def rows(self) -> float:
+        """The noisy number of patients at the hospitals that are still in the run."""
+        rows = self._weighted_totals / self._weights * len(self._federation.members) / self._hospitals
+        return float(max(rows, self._sigma, 1.0))
+
+    def sigma(self, share: float, tables: int = 1) -> float:
+        """The noise to expect in each cell's share if `tables` tables split a share of the budget."""
+        return math.hypot(self._federation.sigma(share) * math.sqrt(tables), LEAST_SIGMA) / self.rows
+
+    def count(self, share: float) -> None:
+        self.measure("row count", [EVERYONE], np.ones(1), share)
+
+    def measure(
+        self, purpose: str, tables: list[Table], importance: Floats, share: float
+    ) -> list[Measurement]:
+        query = Counts.of(tables, importance)
+        noisy = self._federation.sum(purpose, query, share)
+        if (hospitals := len(self._federation.members)) != self._hospitals:
+            self._hospitals, self._weighted_totals, self._weights = hospitals, 0.0, 0.0
+        parts = np.split(noisy.values, np.cumsum([math.prod(shape(table)) for table in tables])[:-1])
+        scales = [weight * denominator(table) for weight, table in zip(query.weights, tables, strict=True)]
+        counts = [part / scale for part, scale in zip(parts, scales, strict=True)]
+        sigmas = [math.hypot(noisy.sigma / scale, LEAST_SIGMA) for scale in scales]
+        for table, cells, sigma in zip(tables, counts, sigmas, strict=True):
+            if denominator(table) == 1:
+                self._weighted_totals += cells.mean() / sigma**2
+                self._weights += 1 / (len(cells) * sigma**2)
+        if not self._weights:  # a hospital was just lost, and centred tables do not tell how many are left
+            self._federation.add_share(RECOUNT_SHARE)
+            self.count(RECOUNT_SHARE)
+        self._sigma = self._weights**-0.5
+        return [
+            Measurement(table, cells / self.rows, sigma / self.rows)
+            for table, cells, sigma in zip(tables, counts, sigmas, strict=True)
+        ]

@@ -1,0 +1,64 @@
+"""The classifier's hidden layer. It is learned from synthetic rows; real gradients then set its weights."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.linalg import block_diag
+
+from ppcf_fed.data.schema import Codes
+from ppcf_fed.frozen import Floats
+from ppcf_server.classifier import fit_logistic
+from ppcf_server.design import Design
+
+HIDDEN = 24
+STEPS, BATCH = 250, 512
+DECAY = 2e-3
+LEAST_GAIN = 0.02  # of the log loss, for the layer to be kept unasked
+WHOLE, UNIT = 0.5, 0.05  # prior standard deviations: of the layer as it was learned, and of each unit
+
+
+def with_interactions(
+    design: Design, synthetic: Codes, labels: NDArray[np.bool_], random: np.random.Generator, *, always: bool
+) -> Design:
+    """The design with a hidden layer, if that explains synthetic rows which the curves alone do not."""
+    inputs, fitted = design.inputs(synthetic), len(synthetic) * 3 // 4
+    additive = inputs @ fit_logistic(inputs[:fitted], labels[:fitted].astype(float), 1.0)
+    # The layer sees each family of terms at one scale. The constant term gives each unit its bias.
+    power = np.bincount(design.families, np.mean(inputs**2, axis=0))[design.families]
+    scale = np.where(power > 0, 1 / np.sqrt(power + 0.01), 0)
+    first, last, gain = _train(inputs * scale, additive, labels, fitted, random)
+    if not always and gain < LEAST_GAIN:
+        return design
+    hidden = design.basis @ (first * scale[:, None])
+    units = np.maximum(design.features.of(synthetic) @ hidden, 0)
+    terms = np.c_[WHOLE * last, np.diag(UNIT / (units.std(axis=0) + 0.1))]
+    basis = block_diag(design.basis, terms)
+    # Take out of the new terms what the curves can do already, so that their weights mean interaction alone.
+    shared = np.linalg.solve(inputs.T @ inputs + np.eye(inputs.shape[1]), inputs.T @ (units @ terms))
+    basis[: len(hidden), inputs.shape[1] :] = -design.basis @ shared
+    families = np.r_[design.families, design.families[-1] + 1, np.full(HIDDEN, design.families[-1] + 2)]
+    return Design(design.features, hidden, basis, families)
+
+
+def _train(
+    inputs: Floats, offsets: Floats, labels: NDArray[np.bool_], fitted: int, random: np.random.Generator
+) -> tuple[Floats, Floats, float]:
+    """Both layers' weights, and the share of the log loss that they save on rows past `fitted`."""
+    x, offset, y = (torch.tensor(values, dtype=torch.float32) for values in (inputs, offsets, labels))
+    first, last = (
+        torch.tensor(random.normal(0, 0.15, shape), dtype=torch.float32, requires_grad=True)
+        for shape in ((x.shape[1], HIDDEN), HIDDEN)
+    )
+    loss = torch.nn.functional.binary_cross_entropy_with_logits
+    baseline = loss(offset[fitted:], y[fitted:])
+    decay = DECAY * float(baseline)
+    optimizer = torch.optim.Adam([first, last], weight_decay=decay, fused=True)
+    for step in range(STEPS):
+        optimizer.param_groups[0]["lr"] = 0.03 * min(1, 2 * (1 - step / STEPS))
+        batch = torch.from_numpy(random.integers(fitted, size=BATCH))
+        optimizer.zero_grad()
+        loss(offset[batch] + (x[batch] @ first).relu() @ last, y[batch]).backward()
+        optimizer.step()
+    with torch.no_grad():
+        gain = 1 - loss(offset[fitted:] + (x[fitted:] @ first).relu() @ last, y[fitted:]) / (baseline + 1e-9)
+    return first.detach().double().numpy(), last.detach().double().numpy(), float(gain)
