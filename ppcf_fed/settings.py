@@ -1,6 +1,6 @@
 """How to train: the keys that `fit`, a scenario and a coordinator's study have in common."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
