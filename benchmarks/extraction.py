@@ -17,10 +17,11 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks.datasets import load_dataset
 from ppcf_fed.data.schema import Codes, Number, Schema
+from ppcf_fed.evaluation.attacks.baselines import with_classifier
 from ppcf_fed.evaluation.attacks.client import Ask, Client, in_process
-from ppcf_fed.evaluation.attacks.extraction import VARIANTS
+from ppcf_fed.evaluation.attacks.extraction.adversary import VARIANTS
+from ppcf_fed.evaluation.attacks.extraction.surrogates import PENALTY
 from ppcf_fed.evaluation.attacks.population import Population
-from ppcf_fed.evaluation.attacks.surrogates import PENALTY
 from ppcf_fed.evaluation.reports.results import estimate
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.classifier import sigmoid
@@ -28,7 +29,6 @@ from ppcf_fed.papers.poster.theft import BATCH, balanced, closest
 from ppcf_fed.policy import Policy
 from ppcf_fed.provider import Provider
 from ppcf_fed.release.model import Release
-from ppcf_fed.simulation.baselines import with_classifier
 from ppcf_fed.simulation.scenario import load_scenario
 from ppcf_fed.simulation.shadows import shadow_run
 from ppcf_fed.threads import one_thread

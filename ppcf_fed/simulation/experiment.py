@@ -60,7 +60,10 @@ def conduct(scenario: Scenario, cohort: Cohort, folder: Path, host: Host = in_pr
         "seconds": {"train": seconds},
     }
     if scenario.attacks.names():
-        from ppcf_fed.simulation.games import Stage, attack_figures  # scikit-learn is slow to import
+        from ppcf_fed.evaluation.attacks.playing import (  # scikit-learn is slow to import
+            Stage,
+            attack_figures,
+        )
 
         start = time.perf_counter()
         stage = Stage(scenario, releases[0], Spending.read(folders[0]), groups[0], cohort.test)

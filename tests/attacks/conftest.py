@@ -1,9 +1,9 @@
 import pytest
 
+from ppcf_fed.evaluation.attacks.playing import Stage
 from ppcf_fed.release.model import open_release
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.simulation.cohort import load_cohort
-from ppcf_fed.simulation.games import Stage
 from ppcf_fed.simulation.scenario import load_scenario
 from ppcf_fed.threads import one_thread
 
@@ -36,6 +36,6 @@ def hasty_server(monkeypatch):
     monkeypatch.setattr(
         GeneratorTrainer, "fit", lambda self, steps, *a, **k: fit(self, min(steps, 2), *a, **k)
     )
-    monkeypatch.setattr("server.wide.RESTARTS", 0)
-    monkeypatch.setattr("server.protocol.CLASSIFIER_ROWS", 1000)
+    monkeypatch.setattr("ppcf_server.wide.RESTARTS", 0)
+    monkeypatch.setattr("ppcf_server.protocol.CLASSIFIER_ROWS", 1000)
     monkeypatch.setattr("ppcf_server.deep.JUDGED_ROWS", 10)

@@ -9,11 +9,11 @@ import ppcf_clients.deep
 import ppcf_clients.hospital
 import ppcf_clients.statistics
 import ppcf_server.encoder
-from ppcf_fed.evaluation.attacks.canaries import lower_bound
+from ppcf_fed.evaluation.attacks.audit import game as audit
+from ppcf_fed.evaluation.attacks.audit.canaries import lower_bound
 from ppcf_fed.evaluation.reports.verdict import alarming, verdict
 from ppcf_fed.privacy import noise
 from ppcf_fed.simulation import cohort, parties
-from ppcf_fed.simulation.games import audit
 from ppcf_fed.simulation.scenario.attacks import Audit
 
 pytestmark = pytest.mark.usefixtures("hasty_server")
@@ -117,7 +117,7 @@ def test_the_checks_expose_a_shuffled_split(stage, monkeypatch):
 
 def test_the_bound_has_the_known_values(monkeypatch):
     """With 75 of 100 guesses right, ε is 0.702, or 0.673 at δ = 1e-4 among 1,000 canaries."""
-    monkeypatch.setattr("ppcf_fed.evaluation.attacks.canaries.GUESSED_SHARES", (0.1,))
+    monkeypatch.setattr("ppcf_fed.evaluation.attacks.audit.canaries.GUESSED_SHARES", (0.1,))
     scores, coins = np.r_[np.ones(100), np.zeros(900)], np.arange(1000) < 75
     assert lower_bound(scores, coins, 0).epsilon == pytest.approx(0.702, abs=0.001)
     assert lower_bound(scores, coins, 1e-4).epsilon == pytest.approx(0.673, abs=0.001)

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ppcf_fed.evaluation.attacks.client import Client, OverBudgetError
-from ppcf_fed.evaluation.attacks.extraction import VARIANTS
+from ppcf_fed.evaluation.attacks.extraction.adversary import VARIANTS
+from ppcf_fed.evaluation.attacks.extraction.surrogates import clamping_loss
+from ppcf_fed.evaluation.attacks.playing import extraction_figures
 from ppcf_fed.evaluation.attacks.population import Population
-from ppcf_fed.evaluation.attacks.surrogates import clamping_loss
 from ppcf_fed.policy import Policy
-from ppcf_fed.simulation.games import extraction_figures
 from ppcf_fed.simulation.scenario.attacks import Extraction
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ppcf_fed.evaluation.attacks import scoring
+from ppcf_fed.evaluation.attacks.playing import linkage_figures, membership_figures
 from ppcf_fed.evaluation.reports.verdict import alarming, verdict
-from ppcf_fed.simulation.games import linkage_figures, membership_figures, scoring
 from ppcf_fed.simulation.scenario.attacks import Linkage, Membership
 
 TODAY = {"explanations.source": "real", "explanations.model": "overfitted"}
@@ -52,7 +53,9 @@ def test_synthetic_rows_that_copy_members_are_caught(stage, monkeypatch):
     leaky = stage()
     leaky = replace(leaky, hospitals={"north": leaky.members[:300]}, outsiders=leaky.outsiders[:300])
     copies = leaky.members.repeat(10, axis=0)
-    monkeypatch.setattr("ppcf_fed.simulation.games.membership.sample_batches", lambda *_: iter([copies]))
+    monkeypatch.setattr(
+        "ppcf_fed.evaluation.attacks.membership.game.sample_batches", lambda *_: iter([copies])
+    )
     figures = membership_figures(leaky, Membership(variants=["density", "tables"]))
     assert all(found["auc"] > 0.65 for found in figures["variants"].values())
     assert figures["queries"] == 0

@@ -1,7 +1,7 @@
 import pytest
 
+from ppcf_fed.evaluation.attacks.property import game as properties
 from ppcf_fed.privacy import secure_sum
-from ppcf_fed.simulation.games import properties
 from ppcf_fed.simulation.scenario.attacks import Property
 
 pytestmark = pytest.mark.usefixtures("hasty_server")
@@ -17,7 +17,7 @@ def aucs(figures):
 def test_the_secure_sum_hides_whose_property_it_is_but_not_the_cohorts(stage, monkeypatch):
     keys = iter(range(1000))  # masks are random, so they are made repeatable
     monkeypatch.setattr(secure_sum, "new_private_key", lambda: next(keys).to_bytes(16) * 2)
-    monkeypatch.setattr("server.federation.secrets.token_hex", lambda size: "0" * size)
+    monkeypatch.setattr("ppcf_server.federation.secrets.token_hex", lambda size: "0" * size)
     found = aucs(properties.property_figures(stage(SETTINGS), SEX))
     assert found["cohort"] > 0.9
     assert max(found["hospital"], found["hospital-sums"]) < 0.85

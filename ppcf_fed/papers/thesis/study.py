@@ -12,6 +12,7 @@ from torch import Tensor
 from ppcf_fed import progress
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.evaluation import scores
+from ppcf_fed.evaluation.attacks.scoring import auc_figures
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Floats
 from ppcf_fed.papers.networks import Classifier, train
@@ -21,7 +22,6 @@ from ppcf_fed.papers.thesis.quality import Compression, histograms, likeness
 from ppcf_fed.papers.thesis.table import Part, copy_then_split, oversampled
 from ppcf_fed.release.sampling import sample_batches
 from ppcf_fed.simulation.cohort import Cohort
-from ppcf_fed.simulation.games.scoring import auc_figures
 from ppcf_fed.simulation.scenario.papers import Thesis
 
 Figures = dict[str, Any]

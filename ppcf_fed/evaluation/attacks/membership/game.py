@@ -4,13 +4,13 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.model_selection import cross_val_predict
 
-from ppcf_fed.evaluation.attacks.membership import VARIANTS, Adversary
+from ppcf_fed.evaluation.attacks import scoring
+from ppcf_fed.evaluation.attacks.membership.adversary import VARIANTS, Adversary
+from ppcf_fed.evaluation.attacks.scoring import Mask
+from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.evaluation.metrics import Figures
 from ppcf_fed.frozen import Floats
 from ppcf_fed.release.sampling import sample_batches
-from ppcf_fed.simulation.games import scoring
-from ppcf_fed.simulation.games.scoring import Mask
-from ppcf_fed.simulation.games.stage import Stage
 from ppcf_fed.simulation.scenario.attacks import Membership
 
 SYNTHETIC_ROWS = 20_000

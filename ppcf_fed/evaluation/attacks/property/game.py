@@ -7,13 +7,13 @@ of them than the others, which the sums of all hospitals cannot show.
 import numpy as np
 
 from ppcf_fed.data.schema import Codes
-from ppcf_fed.evaluation.attacks.properties import guess, hospital_hints
+from ppcf_fed.evaluation.attacks import scoring
+from ppcf_fed.evaluation.attacks.property.adversary import guess, hospital_hints
+from ppcf_fed.evaluation.attacks.scoring import Mask
+from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.evaluation.metrics import Figures
 from ppcf_fed.frozen import Floats
 from ppcf_fed.release.sampling import sample_batches
-from ppcf_fed.simulation.games import scoring
-from ppcf_fed.simulation.games.scoring import Mask
-from ppcf_fed.simulation.games.stage import Stage
 from ppcf_fed.simulation.scenario import Scenario
 from ppcf_fed.simulation.scenario.attacks import Property
 from ppcf_fed.simulation.shadows import WATCHED, watched_run

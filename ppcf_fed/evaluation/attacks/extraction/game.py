@@ -3,12 +3,12 @@
 import numpy as np
 
 from ppcf_fed import progress
-from ppcf_fed.evaluation.attacks.extraction import VARIANTS, obstacle
+from ppcf_fed.evaluation.attacks import scoring
+from ppcf_fed.evaluation.attacks.extraction.adversary import VARIANTS, obstacle
 from ppcf_fed.evaluation.attacks.population import Population
+from ppcf_fed.evaluation.attacks.scoring import Mask
+from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.evaluation.metrics import Figures
-from ppcf_fed.simulation.games import scoring
-from ppcf_fed.simulation.games.scoring import Mask
-from ppcf_fed.simulation.games.stage import Stage
 from ppcf_fed.simulation.scenario.attacks import Extraction
 
 SCORED_ROWS = 10_000

@@ -12,11 +12,11 @@ import numpy as np
 
 from ppcf_fed import progress
 from ppcf_fed.data.schema import Codes, Schema
+from ppcf_fed.evaluation.attacks.baselines import Forest, RealRows, with_classifier
 from ppcf_fed.evaluation.attacks.client import Client, in_process, over_http
 from ppcf_fed.provider import Provider
 from ppcf_fed.release.model import Release
 from ppcf_fed.release.spending import Spending
-from ppcf_fed.simulation.baselines import Forest, RealRows, with_classifier
 from ppcf_fed.simulation.scenario import Scenario
 from ppcf_fed.simulation.shadows import shadow_run
 

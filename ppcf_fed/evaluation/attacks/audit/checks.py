@@ -10,7 +10,7 @@ from scipy.stats import chi2
 from ppcf_clients.deep import train_critic
 from ppcf_clients.statistics import statistic
 from ppcf_fed.data.schema import Codes, Schema
-from ppcf_fed.evaluation.attacks.canaries import step_weights, without_noise
+from ppcf_fed.evaluation.attacks.audit.canaries import step_weights, without_noise
 from ppcf_fed.evaluation.attacks.view import Message
 from ppcf_fed.federation.messages import MAX_MAGNITUDE, Sum, TrainCritic
 from ppcf_fed.frozen import Floats

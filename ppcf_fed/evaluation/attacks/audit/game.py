@@ -5,15 +5,15 @@ from dataclasses import asdict
 import numpy as np
 
 from ppcf_fed.data.schema import Codes
-from ppcf_fed.evaluation.attacks import checks
-from ppcf_fed.evaluation.attacks.canaries import Evidence, faintest_fault, lower_bound, make_canaries
-from ppcf_fed.evaluation.attacks.checks import Check, Noises
+from ppcf_fed.evaluation.attacks.audit import checks
+from ppcf_fed.evaluation.attacks.audit.canaries import Evidence, faintest_fault, lower_bound, make_canaries
+from ppcf_fed.evaluation.attacks.audit.checks import Check, Noises
+from ppcf_fed.evaluation.attacks.audit.paired import paired_checks
 from ppcf_fed.evaluation.attacks.population import Population
+from ppcf_fed.evaluation.attacks.scoring import Mask
+from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.evaluation.attacks.view import messages_of_first
 from ppcf_fed.evaluation.metrics import Figures
-from ppcf_fed.simulation.games.paired import paired_checks
-from ppcf_fed.simulation.games.scoring import Mask
-from ppcf_fed.simulation.games.stage import Stage
 from ppcf_fed.simulation.scenario import Scenario
 from ppcf_fed.simulation.scenario.attacks import Audit
 from ppcf_fed.simulation.shadows import watched_run

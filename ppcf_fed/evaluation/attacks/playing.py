@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from ppcf_fed.evaluation.attacks.audit.game import audit_figures
+from ppcf_fed.evaluation.attacks.extraction.game import extraction_figures
+from ppcf_fed.evaluation.attacks.linkage.game import linkage_figures
+from ppcf_fed.evaluation.attacks.membership.game import membership_figures
+from ppcf_fed.evaluation.attacks.property.game import property_figures
+from ppcf_fed.evaluation.attacks.stage import Stage as Stage
 from ppcf_fed.evaluation.metrics import Figures
-from ppcf_fed.simulation.games.audit import audit_figures
-from ppcf_fed.simulation.games.extraction import extraction_figures
-from ppcf_fed.simulation.games.linkage import linkage_figures
-from ppcf_fed.simulation.games.membership import membership_figures
-from ppcf_fed.simulation.games.properties import property_figures
-from ppcf_fed.simulation.games.stage import Stage as Stage
 from ppcf_fed.threads import one_thread
 
 GAMES: dict[str, Callable[[Stage, Any], Figures]] = {

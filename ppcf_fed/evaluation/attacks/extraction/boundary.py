@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from scipy.special import logit, ndtr
 
 from ppcf_fed.data.schema import Codes
-from ppcf_fed.evaluation.attacks.belief import Belief
 from ppcf_fed.evaluation.attacks.client import Answers, Client
+from ppcf_fed.evaluation.attacks.extraction.belief import Belief
+from ppcf_fed.evaluation.attacks.extraction.surrogates import Copy
+from ppcf_fed.evaluation.attacks.extraction.terms import CONSTANT, Terms
 from ppcf_fed.evaluation.attacks.population import Population
-from ppcf_fed.evaluation.attacks.surrogates import Copy
-from ppcf_fed.evaluation.attacks.terms import CONSTANT, Terms
 from ppcf_fed.frozen import Floats
 
 CHOICES = 12  # rows to choose from, for each query so far. More would draw the first queries to outliers

@@ -11,7 +11,7 @@ from flwr.app import Context, Message
 from ppcf_clients.records import store_records
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import TrainingError
-from ppcf_fed.evaluation.attacks.checks import Check, extreme_rows
+from ppcf_fed.evaluation.attacks.audit.checks import Check, extreme_rows
 from ppcf_fed.federation.messages import Enrol, Sum, Task, TrainCritic
 from ppcf_fed.federation.transport import Packed
 from ppcf_fed.frozen import pack

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from ppcf_fed.evaluation.attacks.boundary import trace_boundary
 from ppcf_fed.evaluation.attacks.client import Client
+from ppcf_fed.evaluation.attacks.extraction.boundary import trace_boundary
+from ppcf_fed.evaluation.attacks.extraction.surrogates import Copy, fit_surrogate
 from ppcf_fed.evaluation.attacks.population import Population
-from ppcf_fed.evaluation.attacks.surrogates import Copy, fit_surrogate
 from ppcf_fed.policy import Policy
 
 CLAMPING_LEVEL = 0.5  # as in the authors' code

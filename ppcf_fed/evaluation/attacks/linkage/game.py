@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from ppcf_fed import progress
+from ppcf_fed.evaluation.attacks import scoring
 from ppcf_fed.evaluation.attacks.client import Answers
-from ppcf_fed.evaluation.attacks.linkage import inference, singling_out
+from ppcf_fed.evaluation.attacks.linkage.adversary import inference, singling_out
 from ppcf_fed.evaluation.attacks.population import Population
+from ppcf_fed.evaluation.attacks.scoring import Mask
+from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.evaluation.metrics import Figures
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.simulation.games import scoring
-from ppcf_fed.simulation.games.scoring import Mask
-from ppcf_fed.simulation.games.stage import Stage
 from ppcf_fed.simulation.scenario.attacks import Linkage
 
 RESAMPLES = 400
