@@ -5,7 +5,15 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    ValidationInfo,
+)
 
 
 class Frozen(BaseModel):
@@ -17,7 +25,13 @@ class Frozen(BaseModel):
         serialize_by_alias=True,
         validate_by_name=True,
         defer_build=True,
+        use_attribute_docstrings=True,
     )
+
+
+def added(default: Any, **options: Any) -> Any:
+    """A field that older records lack. It is not written at its default, so they keep their digests."""
+    return Field(default, exclude_if=lambda value: value == default, **options)
 
 
 def _set_aside(array: NDArray[Any], info: SerializationInfo[dict[str, NDArray[Any]]]) -> str:

@@ -7,6 +7,7 @@ its column allows, with the blank last. The models see only `Codes`.
 
 import datetime
 import math
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
@@ -15,15 +16,16 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Discriminator, Field, StringConstraints, Tag, model_validator
+from pydantic import Discriminator, Field, StringConstraints, Tag, field_validator, model_validator
 
 from ppcf_fed.errors import suggest
-from ppcf_fed.frozen import Floats, Frozen, Ints
+from ppcf_fed.frozen import Floats, Frozen, Ints, added
 
 MAX_COLUMNS = 200
 MAX_CATEGORIES = 2_000
 MAX_CATEGORIES_IN_ALL = 5_000
 MAX_OUTCOMES = 100
+MAX_VALUES = 200
 MAX_DIGITS = 15  # a float holds every integer of this many digits
 
 Rows = NDArray[np.float64]
@@ -40,24 +42,52 @@ def require_distinct(names: Iterable[str], what: str) -> None:
 
 class _Column(Frozen):
     label: Name | None = None
+    """What explanations, reports and the page call the column."""
     missing: bool = False
+    """Whether a cell may be blank."""
     mutable: bool = True
+    """Whether an explanation may change the value."""
     direction: Literal["up", "down"] | None = None
+    """The only way in which an explanation may move the value: along the numbers, or along the list."""
+    risk: Literal["rises", "falls"] | None = added(None)
+    """How the risk is known to move along the numbers, or along the list. The classifier keeps to it."""
 
 
 class Number(_Column):
+    """A numeric column. Its codes count the steps of its last decimal, or its listed `values`, upwards."""
+
     range: tuple[float, float]
+    """The lowest and the highest value, from public knowledge."""
     unit: Name | None = None
+    """The unit, as it is shown after a value."""
     decimals: Annotated[int, Field(ge=0, le=12)] | None = None
+    """How many decimals a value has. By default, enough for a hundred steps across the range."""
+    listed: Annotated[tuple[float, ...], Field(min_length=1, max_length=MAX_VALUES)] | None = added(
+        None, alias="values"
+    )
+    """The only values that exist, such as the doses of a drug. No row and no answer holds another."""
     max_change: Annotated[float, Field(ge=0)] | None = None
-    advisable: tuple[float, float] | None = None  # where an explanation may move a value to
+    """The furthest that an explanation may move the value."""
+    advisable: tuple[float, float] | None = None
+    """The lowest and the highest value that an explanation may propose."""
     # A clipped value stays the patient's own in `Rows`. Only its code is at the end of the range.
     outside: Literal["error", "clip", "blank"] = "error"
-    text: Literal["error", "blank"] = "error"  # a cell such as "12 kg" in a table to train or test on
-    blanks: Annotated[tuple[Name, ...], Field(max_length=100)] = ()  # further spellings of a blank
-    date: Literal["age", "year"] | None = None  # what a date is read as
-    as_of: datetime.date | None = None  # the day on which ages are taken
+    """What becomes of a value outside `range` or `values`: an error, the nearest allowed value or a blank."""
+    text: Literal["error", "blank"] = "error"
+    """What becomes of a cell that holds no number, in a table to train or test on."""
+    blanks: Annotated[tuple[Name, ...], Field(max_length=100)] = ()
+    """Further spellings of a blank, such as 999."""
+    date: Literal["age", "year"] | None = None
+    """What a date is read as."""
+    as_of: datetime.date | None = None
+    """The day on which ages are taken."""
     date_order: Literal["day-first", "month-first"] | None = None
+    """How to read a date such as 03/04/2020."""
+
+    @field_validator("listed")
+    @classmethod
+    def _ascending(cls, listed: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        return listed and tuple(sorted(set(listed)))
 
     @model_validator(mode="before")
     @classmethod
@@ -88,6 +118,11 @@ class Number(_Column):
             raise ValueError("a range runs backwards. Write it as [lowest, highest]")
         if (largest := max(map(abs, self.range))) >= 10**MAX_DIGITS or largest * self.scale >= 10**MAX_DIGITS:
             raise ValueError(f"values would need over {MAX_DIGITS} digits. Narrow the range or cut decimals")
+        for value in self.listed or ():
+            if not self.range[0] <= value <= self.range[1]:
+                raise ValueError(f"{value:.15g} in `values` is outside the range. Remove it, or widen that")
+            if _decimals(value) > self.places:
+                raise ValueError(f"{value:.15g} in `values` has over {self.places} decimals. Raise decimals")
         if self.levels < 1:
             raise ValueError(f"no value with {self.places} decimals lies in the range. Raise decimals")
         if self.advisable_codes[0] > self.advisable_codes[1]:
@@ -96,40 +131,76 @@ class Number(_Column):
 
     @cached_property
     def places(self) -> int:
-        """`decimals`, or by default enough for a hundred steps across the range."""
+        """`decimals`, or by default enough for the listed values or for a hundred steps across the range."""
         if self.decimals is not None:
             return self.decimals
+        if self.listed:
+            return min(12, max(map(_decimals, self.listed)))
         return min(12, max(0, math.ceil(2 - math.log10(self.range[1] - self.range[0] or 1))))
 
     @cached_property
     def scale(self) -> int:
+        """The steps of the last decimal in one unit."""
         return int(10**self.places)
 
     @cached_property
     def first(self) -> int:
+        """The lowest step in the range. Codes count from it only in a column with no listed values."""
         return math.ceil(Decimal(repr(self.range[0])) * self.scale)
 
     @cached_property
     def levels(self) -> int:
+        if self.listed:
+            return len(self.listed)
         return math.floor(Decimal(repr(self.range[1])) * self.scale) - self.first + 1
 
     @cached_property
     def advisable_codes(self) -> tuple[int, int]:
-        low, high = (Decimal(repr(end)) * self.scale - self.first for end in self.advisable or self.range)
-        return max(0, math.ceil(low)), min(self.levels - 1, math.floor(high))
+        return self.codes_within(*(self.advisable or self.range))
+
+    def codes_within(self, low: float, high: float) -> tuple[int, int]:
+        """The first and last code whose value is from `low` to `high`. They cross if there is none."""
+        if self.listed:
+            return bisect_left(self.listed, low), bisect_right(self.listed, high) - 1
+        least, most = (Decimal(repr(float(end))) * self.scale - self.first for end in (low, high))
+        return math.ceil(min(max(least, 0), self.levels)), math.floor(max(min(most, self.levels - 1), -1))
+
+    def positions(self, values: Floats) -> Floats:
+        """Where values lie along the codes: between two if need be, or beyond the first or the last."""
+        if not self.listed:
+            return values * self.scale - self.first
+        beyond = values - np.clip(values, self.listed[0], self.listed[-1])
+        return np.asarray(np.interp(values, self.listed, np.arange(self.levels)) + beyond * self.scale)
+
+    def holds(self, values: Floats) -> NDArray[np.bool_]:
+        """Which values are inside the range and, once rounded, among any listed values."""
+        inside = (values >= self.range[0]) & (values <= self.range[1])
+        return inside & np.isin(values.round(self.places), self.listed) if self.listed else inside
 
     def codes(self, values: Floats) -> Ints:
-        steps = np.clip(np.rint(values * self.scale) - self.first, 0, self.levels - 1)
-        return np.where(np.isnan(values), self.levels, steps).astype(np.int64)
+        """The code of the nearest allowed value."""
+        steps = np.rint(self.positions(values)) if self.listed else np.rint(values * self.scale) - self.first
+        return np.where(np.isnan(values), self.levels, np.clip(steps, 0, self.levels - 1)).astype(np.int64)
 
     def values(self, codes: Ints) -> Floats:
+        if self.listed:
+            return np.array([*self.listed, np.nan])[codes]
         return np.where(codes == self.levels, np.nan, (codes + self.first) / self.scale)
 
 
+def _decimals(value: float) -> int:
+    return max(0, -int(Decimal(repr(value)).normalize().as_tuple().exponent))
+
+
 class Category(_Column):
+    """A column of texts from a list. A text's code is its position in the list."""
+
     categories: Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_CATEGORIES)]
+    """Every category, from public knowledge."""
     transitions: dict[Name, tuple[Name, ...]] | None = None
-    other: Name | None = None  # the category of every undeclared text; no explanation leads to it
+    """For each category, those to which an explanation may change it."""
+    other: Name | None = None
+    """The category of every undeclared text. No explanation leads to it."""
 
     @model_validator(mode="after")
     def _names_its_own_categories(self) -> Self:
@@ -161,7 +232,7 @@ Column = Number | Category
 
 def _kind(column: Any) -> str | None:
     if isinstance(column, dict):
-        numeric = "categories" not in column and ("range" in column or "decimals" in column)
+        numeric = "categories" not in column and not {"range", "decimals", "values"}.isdisjoint(column)
         return "<number>" if numeric else "<category>"
     return f"<{type(column).__name__.lower()}>" if isinstance(column, Column) else None
 
@@ -180,16 +251,29 @@ class DraftCost(Frozen):
     """What `ppcf init` spent on finding a schema's facts. It goes wherever the schema goes."""
 
     noise_multiplier: Annotated[float, Field(ge=0.001, le=1e9)]
-    delta: Annotated[float, Field(gt=0, le=0.01)]  # the chance that one patient's own category was shown
-    patient_id: Name | None = None  # the column by which it counted; otherwise each row was counted
+    """The noise of the draft's counts, relative to what one patient can move them by."""
+    delta: Annotated[float, Field(gt=0, le=0.01)]
+    """The chance that one patient's own category was shown."""
+    patient_id: Name | None = None
+    """The column by which the draft counted patients. Without one, it counted rows."""
 
 
 class Schema(Frozen):
+    """The public facts about a table: its columns, its outcome and its rules."""
+
     target: Name
+    """The column that the classifier predicts."""
     positive: Name
+    """The outcome whose risk is predicted."""
     wanted: Name | None = None
+    """The outcome that explanations lead to. By default, any but `positive`.
+
+    If the target has three or more classes and this is not `positive`, the risk is that of any other class.
+    """
     columns: Annotated[dict[Name, _AnyColumn], Field(min_length=2, max_length=MAX_COLUMNS)]
+    """Each column, by its heading in the table."""
     draft: DraftCost | None = None
+    """What `ppcf init` spent on drafting this schema. Leave it as it is."""
 
     @model_validator(mode="after")
     def _has_an_outcome(self) -> Self:
@@ -249,6 +333,29 @@ class Schema(Frozen):
     def wanted_decision(self) -> int:
         return int(self.wanted == self.positive)
 
+    @cached_property
+    def positives(self) -> tuple[str, ...]:
+        """The outcomes whose risk is predicted: `positive`, or all but another class that is `wanted`."""
+        if self.wanted in (None, self.positive):
+            return (self.positive,)
+        return tuple(outcome for outcome in self.outcomes if outcome != self.wanted)
+
+    @cached_property
+    def positive_codes(self) -> list[int]:
+        return [self.outcomes.index(outcome) for outcome in self.positives]
+
+    @property
+    def risk_of(self) -> str:
+        """What the risk is of, in words that follow "the risk of"."""
+        title = self.title(self.target)
+        if len(self.positives) > 1:
+            return f"{title} not being {self.wanted}"
+        return title if self.positive.casefold() in ("yes", "1", "true") else f"{title} being {self.positive}"
+
+    def title(self, name: str) -> str:
+        """What to call a column in front of a reader."""
+        return self.columns[name].label or name
+
     def with_target(self, predictors: Rows) -> Rows:
         """Whole rows for patients whose outcome is unknown. No model reads the stand-in."""
         return np.insert(predictors, self.target_index, 0, axis=1)
@@ -260,5 +367,5 @@ class Schema(Frozen):
         return np.array([spec.values(codes[:, index]) for index, spec in enumerate(self.specs)]).T
 
     def labels(self, codes: Codes) -> NDArray[np.bool_]:
-        """Which rows have the positive outcome."""
-        return np.asarray(codes[:, self.target_index] == self.outcomes.index(self.positive))
+        """Which rows have one of the `positives`."""
+        return np.equal.outer(codes[:, self.target_index], self.positive_codes).any(axis=1)
