@@ -30,6 +30,7 @@ _CODES = re.compile(r"\S*[\d+]\S*|\S+-$|\b[ivx]+[a-c]?\b|(?<= )\w\b")
 _UNSEEN = re.compile("[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}]")
 _DECIMAL = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d{1,3})?", re.ASCII)
 _WHOLE = re.compile(r"(\d+)[.,]0+")
+_SCIENTIFIC = re.compile(r"\d([.,]\d+)?e\+\d\d?", re.ASCII)  # as a long id is printed from a float
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 
@@ -47,6 +48,7 @@ class Identifier:
     """A column that names the patient. Each name is read as a number that stands for it."""
 
     missing: bool = False
+    case_matters: bool = False
 
 
 def parse_cells(
@@ -67,7 +69,9 @@ def parse_cells(
     its patient a wrong answer.
     """
     if isinstance(column, Identifier):
-        values = np.fromiter(map(_identity, texts), float, len(texts))
+        values = np.fromiter(
+            (_identity(t, case_matters=column.case_matters) for t in texts), float, len(texts)
+        )
         fault = "names no patient. Fill it in, or remove the row."
         blanks = [] if column.missing else np.flatnonzero(np.isnan(values)).tolist()
         return values, {at: f"{texts[at]!r} {fault}" for at in blanks}
@@ -116,12 +120,17 @@ def any_number(text: str) -> float:
     return value if abs(value) < _LARGEST else math.nan
 
 
-def _identity(text: str) -> float:
-    """Equal for 7, 007 and 7.0. A float holds the hash exactly."""
+def _identity(text: str, *, case_matters: bool) -> float:
+    """Equal for 7, 007, 7.0 and 7e+00. A float holds the hash exactly."""
     if not text.isdecimal():
-        if (text := fold(text)) in BLANKS:
+        if (folded := fold(text)) in BLANKS:
             return math.nan
-        text = whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+        if whole := _WHOLE.fullmatch(folded):
+            text = whole[1]
+        elif _SCIENTIFIC.fullmatch(folded):
+            text = f"{Decimal(folded.replace(',', '.')).normalize():f}"
+        else:
+            text = f"{folded} {''.join(filter(str.isalpha, text))}" if case_matters else folded
     return int.from_bytes(blake2s(text.lstrip("0").encode(), digest_size=7).digest()) >> 3
 
 

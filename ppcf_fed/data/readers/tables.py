@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache
 from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +13,8 @@ import numpy as np
 from ppcf_fed.data.documents import read_bytes
 from ppcf_fed.data.readers.cells import MAX_FAULTS, Identifier, fold, is_stray_text, parse_cells
 from ppcf_fed.data.readers.delimited import open_delimited
-from ppcf_fed.data.readers.sheet import FAULTS_SHOWN, Cells, HeaderSearch, Sheet, loosely
+from ppcf_fed.data.readers.named import NamedFrame, Table
+from ppcf_fed.data.readers.sheet import FAULTS_SHOWN, Body, Cells, HeaderSearch, Sheet, loosely, require_size
 from ppcf_fed.data.schema import Column, Number, Rows
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.frozen import Floats
@@ -30,9 +30,11 @@ Columns = Mapping[str, Column | Identifier]
 
 
 def open_sheet(
-    path: Path, wanted: Iterable[str], encoding: str = "utf-8", *, published: bool = False
+    path: Table, wanted: Iterable[str], encoding: str = "utf-8", *, published: bool = False
 ) -> Sheet:
     """A file's table, found by the `wanted` columns. Its first bytes say its format; its name may not."""
+    if isinstance(path, NamedFrame):
+        return _open_frame(path)
     source, content = str(path), read_bytes(path, MAX_BYTES, "Remove the unused columns")
     search = HeaderSearch(source, wanted, published=published)
     if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
@@ -46,9 +48,25 @@ def open_sheet(
     return open_delimited(content, source, search, encoding)
 
 
-def read_table(path: Path, columns: Columns, encoding: str = "utf-8", *, training: bool = False) -> Rows:
+def _open_frame(table: NamedFrame) -> Sheet:
+    """A named index, as `set_index("mrn")` leaves one, counts among the columns."""
+    levels = [name for name in table.frame.index.names if name is not None and name not in table.frame]
+    frame = table.frame.reset_index(levels) if levels else table.frame
+
+    def read(positions: list[int], required: list[int]) -> Body:
+        require_size(table.name, len(frame), len(positions))
+        return Body({at: _as_texts(frame.iloc[:, at]) for at in positions}, len(frame), "row {}".format)
+
+    return Sheet(table.name, list(map(str, frame.columns.tolist())), table.name, read)
+
+
+def read_table(path: Table, columns: Columns, encoding: str = "utf-8", *, training: bool = False) -> Rows:
     """The named columns of a file, in the order of `columns`. Empty rows are passed over."""
-    sheet = open_sheet(path, columns, encoding)
+    return read_sheet(open_sheet(path, columns, encoding), columns, training=training)
+
+
+def read_sheet(sheet: Sheet, columns: Columns, *, training: bool = False) -> Rows:
+    """As `read_table`, for a caller who chooses the columns by the header."""
     positions, faults = locate(sheet.names, columns, sheet.header_place)
     required = [at for name, at in positions.items() if not columns[name].missing]
     try:
