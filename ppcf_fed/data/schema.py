@@ -73,8 +73,10 @@ class Number(_Column):
     # A clipped value stays the patient's own in `Rows`. Only its code is at the end of the range.
     outside: Literal["error", "clip", "blank"] = "error"
     """What becomes of a value outside `range` or `values`: an error, the nearest allowed value or a blank."""
+    plausible: tuple[float, float] | None = added(None)
+    """With `outside: clip`, the values that a patient can have. One beyond them gets no score."""
     text: Literal["error", "blank"] = "error"
-    """What becomes of a cell that holds no number, in a table to train or test on."""
+    """What becomes of a cell that holds no number."""
     blanks: Annotated[tuple[Name, ...], Field(max_length=100)] = ()
     """Further spellings of a blank, such as 999."""
     date: Literal["age", "year"] | None = None
@@ -114,7 +116,7 @@ class Number(_Column):
 
     @model_validator(mode="after")
     def _holds_values(self) -> Self:
-        if any(low > high for low, high in filter(None, [self.range, self.advisable])):
+        if any(low > high for low, high in filter(None, [self.range, self.advisable, self.plausible])):
             raise ValueError("a range runs backwards. Write it as [lowest, highest]")
         if (largest := max(map(abs, self.range))) >= 10**MAX_DIGITS or largest * self.scale >= 10**MAX_DIGITS:
             raise ValueError(f"values would need over {MAX_DIGITS} digits. Narrow the range or cut decimals")
@@ -201,6 +203,9 @@ class Category(_Column):
     """For each category, those to which an explanation may change it."""
     other: Name | None = None
     """The category of every undeclared text. No explanation leads to it."""
+    prefixes: Annotated[dict[Name, Name], Field(max_length=MAX_CATEGORIES)] | None = added(None)
+    """Marks a column of codes, which are compared as text. An undeclared code takes the category of its
+    longest prefix here, and failing that is `other`."""
 
     @model_validator(mode="after")
     def _names_its_own_categories(self) -> Self:
@@ -208,6 +213,9 @@ class Category(_Column):
         known = set(self.categories)
         if self.other is not None and self.other not in known:
             raise ValueError(f"`other` names {self.other!r}, which is not a category. Add it to them")
+        for name in (self.prefixes or {}).values():
+            if name not in known:
+                raise ValueError(f"{name!r} in prefixes is not a category. {suggest(name, self.categories)}")
         for start, ends in (self.transitions or {}).items():
             for name in (start, *ends):
                 if name not in known:
