@@ -1,28 +1,12 @@
-"""Plain networks, and their training without privacy."""
+"""The papers' classifiers, and their training by epochs."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ppcf_fed.frozen import Floats
-
-
-def tensor(array: Floats) -> Tensor:
-    return torch.tensor(array, dtype=torch.float32)
-
-
-def dense(sizes: Sequence[int], dropout: float = 0) -> nn.Sequential:
-    """ReLU layers and a last linear one, which start as Keras starts them."""
-    parts: list[nn.Module] = []
-    for inputs, outputs in pairwise(sizes):
-        layer = nn.Linear(inputs, outputs)
-        nn.init.xavier_uniform_(layer.weight)
-        nn.init.zeros_(layer.bias)
-        parts += [*([nn.ReLU(), nn.Dropout(dropout)][: 2 if dropout else 1] if parts else []), layer]
-    return nn.Sequential(*parts)
+from ppcf_fed.models.networks import dense, descend
 
 
 class Classifier(nn.Module):
@@ -51,11 +35,9 @@ def train(
     loss: Callable[[Tensor, Tensor], Tensor] = log_loss,
 ) -> None:
     """The loss is a sum over the batch, so a learning rate of plain SGD is that of each row."""
-    for _ in range(epochs if len(rows) else 0):
-        for chosen in torch.randperm(len(rows)).split(batch):
-            optimizer.zero_grad()
-            loss(network(rows[chosen]), goals[chosen]).backward()
-            optimizer.step()
+    shuffles = (torch.randperm(len(rows)) for _ in range(epochs if len(rows) else 0))
+    batches = (chosen for order in shuffles for chosen in order.split(batch))
+    descend(optimizer, lambda chosen: loss(network(rows[chosen]), goals[chosen]), batches)
     network.eval().requires_grad_(False)
 
 

@@ -4,9 +4,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.frozen import Floats
+from ppcf_fed.models.networks import descend, tensor
 from ppcf_server.classifier import fit_logistic
 from ppcf_server.design import Design
 
@@ -44,21 +46,16 @@ def _train(
     inputs: Floats, offsets: Floats, labels: NDArray[np.bool_], fitted: int, random: np.random.Generator
 ) -> tuple[Floats, Floats, float]:
     """Both layers' weights, and the share of the log loss that they save on rows past `fitted`."""
-    x, offset, y = (torch.tensor(values, dtype=torch.float32) for values in (inputs, offsets, labels))
-    first, last = (
-        torch.tensor(random.normal(0, 0.15, shape), dtype=torch.float32, requires_grad=True)
-        for shape in ((x.shape[1], HIDDEN), HIDDEN)
-    )
-    loss = torch.nn.functional.binary_cross_entropy_with_logits
-    baseline = loss(offset[fitted:], y[fitted:])
-    decay = DECAY * float(baseline)
-    optimizer = torch.optim.Adam([first, last], weight_decay=decay, fused=True)
-    for step in range(STEPS):
-        optimizer.param_groups[0]["lr"] = 0.03 * min(1, 2 * (1 - step / STEPS))
-        batch = torch.from_numpy(random.integers(fitted, size=BATCH))
-        optimizer.zero_grad()
-        loss(offset[batch] + (x[batch] @ first).relu() @ last, y[batch]).backward()
-        optimizer.step()
-    with torch.no_grad():
-        gain = 1 - loss(offset[fitted:] + (x[fitted:] @ first).relu() @ last, y[fitted:]) / (baseline + 1e-9)
+    x, offset, y = map(tensor, (inputs, offsets, labels))
+    first = tensor(random.normal(0, 0.15, (x.shape[1], HIDDEN))).requires_grad_()
+    last = tensor(random.normal(0, 0.15, HIDDEN)).requires_grad_()
+
+    def loss(rows: torch.Tensor | slice) -> torch.Tensor:
+        return binary_cross_entropy_with_logits(offset[rows] + (x[rows] @ first).relu() @ last, y[rows])
+
+    baseline = binary_cross_entropy_with_logits(offset[fitted:], y[fitted:])
+    optimizer = torch.optim.Adam([first, last], weight_decay=DECAY * float(baseline), fused=True)
+    batches = (torch.from_numpy(random.integers(fitted, size=BATCH)) for _ in range(STEPS))
+    descend(optimizer, loss, batches, rate=lambda step: 0.03 * min(1, 2 * (1 - step / STEPS)))
+    gain = 1 - loss(slice(fitted, None)).detach() / (baseline + 1e-9)
     return first.detach().double().numpy(), last.detach().double().numpy(), float(gain)

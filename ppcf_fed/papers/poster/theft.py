@@ -13,7 +13,8 @@ from sklearn.datasets import make_moons
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.evaluation.attacks.extraction.surrogates import HIDDEN, LEARNING_RATE, PENALTY, fit_network
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.papers.networks import Classifier, tensor, train
+from ppcf_fed.models.networks import tensor
+from ppcf_fed.papers.networks import Classifier, train
 from ppcf_fed.papers.pictures import boundary, grid, shape
 
 Model = Callable[[Floats], Floats]  # points in, log-odds out

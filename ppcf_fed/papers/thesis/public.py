@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from ppcf_fed.data.schema import Codes, Column, Number, Schema
-from ppcf_fed.papers.networks import tensor
+from ppcf_fed.models.networks import tensor
 from ppcf_fed.papers.thesis.table import Part
 
 

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from ppcf_fed.evaluation import scores
 from ppcf_fed.frozen import Floats
-from ppcf_fed.papers.networks import dense, train
+from ppcf_fed.models.networks import dense
+from ppcf_fed.papers.networks import train
 from ppcf_fed.papers.pictures import Shape, contours, shape
 from ppcf_fed.papers.thesis.table import Features, Part
 

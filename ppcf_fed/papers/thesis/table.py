@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ppcf_fed.data.schema import Category, Codes, Schema
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.papers.networks import tensor
+from ppcf_fed.models.networks import tensor
 
 FEATURES = 12
 TRAINING_SHARE = 0.8

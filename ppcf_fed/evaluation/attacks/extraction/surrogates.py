@@ -1,8 +1,6 @@
 """The published surrogates: a small network, fitted to decisions and counterfactuals."""
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import nn
@@ -12,6 +10,7 @@ from ppcf_fed.data.schema import Codes
 from ppcf_fed.evaluation.attacks.client import Answers
 from ppcf_fed.evaluation.attacks.population import Population
 from ppcf_fed.frozen import Floats
+from ppcf_fed.models.networks import dense, descend, tensor
 
 HIDDEN = (20, 10)
 STEPS, LEARNING_RATE, PENALTY = 400, 0.01, 0.001
@@ -37,30 +36,26 @@ def fit_network(
     *,
     counterfactuals: int = 0,
     level: float | None = None,
-    hidden: Sequence[int] = HIDDEN,
     steps: int = STEPS,
 ) -> Callable[[Floats], Floats]:
     """A network's log-odds. With a `level`, the last rows, which are `counterfactuals`, are clamped to it."""
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        layers = [nn.Linear(*sizes) for sizes in pairwise([inputs.shape[1], *hidden, 1])]
-    network = nn.Sequential(*[part for layer in layers for part in (layer, nn.ReLU())][:-1], nn.Flatten(0))
-    groups: list[dict[str, Any]] = [
-        {"params": [layer.weight for layer in layers], "weight_decay": 2 * PENALTY},
-        {"params": [layer.bias for layer in layers]},
-    ]
-    optimizer = torch.optim.Adam(groups, LEARNING_RATE, fused=True)
-    rows, goals = (torch.tensor(array, dtype=torch.float32) for array in (inputs, labels))
-    ordinary = len(rows) - (0 if level is None else counterfactuals)
-    for _ in range(steps if len(rows) else 0):
+        network = dense([inputs.shape[1], *HIDDEN, 1], glorot=False).append(nn.Flatten(0))
+    parameters = list(network.parameters())
+    weights = {"params": parameters[::2], "weight_decay": 2 * PENALTY}
+    optimizer = torch.optim.Adam([weights, {"params": parameters[1::2]}], LEARNING_RATE, fused=True)
+    goals, ordinary = tensor(labels), len(labels) - (0 if level is None else counterfactuals)
+
+    def loss(rows: torch.Tensor) -> torch.Tensor:
         log_odds = network(rows)
-        loss = binary_cross_entropy_with_logits(log_odds[:ordinary], goals[:ordinary], reduction="sum")
+        total = binary_cross_entropy_with_logits(log_odds[:ordinary], goals[:ordinary], reduction="sum")
         if level is not None:
-            loss = loss + clamping_loss(log_odds[ordinary:], goals[ordinary:], level).sum()
-        optimizer.zero_grad()
-        (loss / len(rows)).backward()
-        optimizer.step()
-    return lambda new: network(torch.tensor(new, dtype=torch.float32)).detach().numpy().astype(float)
+            total = total + clamping_loss(log_odds[ordinary:], goals[ordinary:], level).sum()
+        return total / len(rows)
+
+    descend(optimizer, loss, [tensor(inputs)] * (steps if len(inputs) else 0))
+    return lambda new: network(tensor(new)).detach().numpy().astype(float)
 
 
 def fit_surrogate(population: Population, answers: Answers, seed: int, level: float | None = None) -> Copy:
