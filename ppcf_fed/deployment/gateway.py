@@ -4,21 +4,20 @@ A SuperLink serves hospitals and its own controls on one port, and the controls 
 whoever reaches them can register a node or start a run. So it stays on loopback, behind this.
 """
 
-import asyncio
+import logging
 import socket
 import ssl
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from threading import Thread
 
 import httpx
-import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ppcf_fed import hosting
 from ppcf_fed.deployment.consortium import host_and_port
 from ppcf_fed.errors import InputError
 
@@ -32,8 +31,7 @@ CALLS = (
 
 def listen(address: str) -> socket.socket:
     try:
-        host, port = host_and_port(address)
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return hosting.listen(*host_and_port(address))
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise InputError(
@@ -61,28 +59,18 @@ def gateway(port: socket.socket, superlink: str, certificate: Path, key: Path) -
             return Response(status_code=503)
         return Response(answer.content, answer.status_code, _passed_on(answer.headers))
 
-    config = uvicorn.Config(
-        Starlette(routes=[Route(f"/v1/fleet/{call}", forward, methods=["POST"]) for call in CALLS]),
-        ssl_certfile=certificate,
-        ssl_keyfile=key,
-        log_config=None,
-        log_level="critical",
-        limit_concurrency=MAX_CONNECTIONS,
-        lifespan="off",
-    )
-    server = uvicorn.Server(config)
-
-    async def serve() -> None:
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
         async with client:
-            await server.serve([port])
+            yield
 
-    thread = Thread(target=asyncio.run, args=[serve()], daemon=True)
-    thread.start()
-    try:
+    routes = [Route(f"/v1/fleet/{call}", forward, methods=["POST"]) for call in CALLS]
+    server = hosting.make_server(
+        Starlette(routes=routes, lifespan=lifespan), (certificate, key), MAX_CONNECTIONS
+    )
+    logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)  # or any stranger could fill the terminal
+    with hosting.in_thread(server, port):
         yield
-    finally:
-        server.should_exit = server.force_exit = True
-        thread.join()
 
 
 def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:

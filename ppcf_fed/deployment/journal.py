@@ -61,6 +61,10 @@ class Journal:
                 save(path, known.model_dump_json().encode())
         return known.replies
 
+    def replies(self, round_: int) -> dict[str, Packed]:
+        """Those that came in one round, by hospital."""
+        return restore(_Round, self._path(round_)).replies
+
     def discard(self) -> None:
         self._path(1).unlink(missing_ok=True)  # first, so that no half of a journal is ever resumed
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -1,22 +1,18 @@
 """Running the app on a port."""
 
 import socket
-import ssl
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import uvicorn
 from threadpoolctl import threadpool_limits
 
 from ppcf_fed.errors import InputError
+from ppcf_fed.hosting import Tls, in_thread, listen, make_server
 from ppcf_fed.provider import Provider
 from ppcf_fed.serving.app import LOOPBACK_NAMES, create_app
 from ppcf_fed.serving.keys import Keys
-
-Tls = tuple[Path, Path] | None  # a certificate and its private key
 
 
 def serve(provider: Provider, host: str, port: int, keys: Keys | None = None, tls: Tls = None) -> None:
@@ -40,46 +36,23 @@ def serve(provider: Provider, host: str, port: int, keys: Keys | None = None, tl
 @contextmanager
 def served(provider: Provider, keys: Keys | None = None) -> Iterator[str]:
     """The URL of a provider that runs in a thread, on loopback, for a simulation to probe."""
-    server = _server(provider, keys, None)
-    with _listen("127.0.0.1", 0) as listener:
-        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
-        thread.start()
-        try:
-            yield _url(listener, None)
-        finally:
-            server.should_exit = True
-            thread.join()
+    with _listen("127.0.0.1", 0) as listener, in_thread(_server(provider, keys, None), listener):
+        yield _url(listener, None)
 
 
 def _server(provider: Provider, keys: Keys | None, tls: Tls) -> uvicorn.Server:
-    config = uvicorn.Config(
-        create_app(provider, keys),
-        access_log=False,  # a careless client may put values in a URL
-        log_config=None,
-        lifespan="off",
-        ws="none",
-        server_header=False,
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=10,
-        ssl_certfile=tls and tls[0],
-        ssl_keyfile=tls and tls[1],
-    )
+    app = create_app(provider, keys)
     try:
-        config.load()
-    except (ssl.SSLError, OSError) as error:
+        return make_server(app, tls)
+    except OSError as error:
         raise InputError(f"--tls: {error.strerror}. Give a certificate and its key, as PEM files.") from None
-    return uvicorn.Server(config)
 
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
+        return listen(host, port)
     except OSError as error:
         raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _url(listener: socket.socket, tls: Tls) -> str:
