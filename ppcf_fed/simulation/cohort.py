@@ -1,22 +1,42 @@
 """The simulation's patients: which are held out, and which hospital has each of the rest."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ppcf_fed.data.readers.patients import TEST_SHARE, Patients, Site, ranks, read_patients, row_hashes
+from ppcf_fed.data.readers.ids import Identity, words
+from ppcf_fed.data.readers.named import Table, as_table
+from ppcf_fed.data.readers.patients import (
+    TEST_SHARE,
+    Patients,
+    Site,
+    ranks,
+    read_patients,
+    require_no_repeats,
+    row_hashes,
+)
 from ppcf_fed.data.readers.tables import locate, open_sheet
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.simulation.scenario.model import ByColumn, Data, Scenario
 
-__all__ = ["Cohort", "Tables", "load_cohort", "read_tables", "row_hashes", "split_tables", "tables_key"]
+__all__ = [
+    "Cohort",
+    "Tables",
+    "load_cohort",
+    "read_hospitals",
+    "read_tables",
+    "row_hashes",
+    "split_tables",
+    "tables_key",
+]
 
 
 @dataclass(frozen=True)
@@ -50,93 +70,150 @@ def load_cohort(scenario: Scenario) -> Cohort:
 
 def split_tables(scenario: Scenario, tables: Tables) -> Cohort:
     data, names = scenario.data, scenario.hospitals.names
-    train, lots = _settle(_at_few_hospitals(tables.train, scenario), scenario)
+    most = scenario.privacy.hospitals_per_patient
+    train, lots = _settle(_at_few_hospitals(tables.train, most), scenario)
     if tables.test is None:
         train, test = train.take(lots >= TEST_SHARE), train.take(lots < TEST_SHARE)
     else:
-        test, _ = _settle(_at_few_hospitals(tables.test.without(tables.train), scenario), scenario)
+        test, _ = _settle(_at_few_hospitals(tables.test.without(tables.train), most), scenario)
     if not len(train.codes):
         raise InputError(f"{data.train or 'hospitals.files'}: no rows to train on. Add some.")
-    order = np.argsort(train.homes, kind="stable")
-    parts = np.split(train.codes[order], np.searchsorted(train.homes[order], np.arange(1, len(names))))
-    return Cohort(dict(zip(names, parts, strict=True)), test.codes, test.homes)
+    return Cohort(_by_hospital(train, names), test.codes, test.homes)
+
+
+def read_hospitals(
+    tables: Mapping[str, Any], data: Data, ids: str | None = None, hospitals_per_patient: int = 1
+) -> dict[str, Codes]:
+    """Each hospital's patients, from its frame or path, with none held out. `ids` is `hospitals.ids`."""
+    sources = [as_table(table, name) for name, table in tables.items()]
+    train = _read_training(sources, data, None, ids, hospitals_per_patient)
+    _say_left_out(Tables(train, None), hospitals_per_patient)
+    return _by_hospital(_at_few_hospitals(train, hospitals_per_patient), list(tables))
+
+
+def _by_hospital(patients: Patients, names: list[str]) -> dict[str, Codes]:
+    order = np.argsort(patients.homes, kind="stable")
+    parts = np.split(patients.codes[order], np.searchsorted(patients.homes[order], np.arange(1, len(names))))
+    return dict(zip(names, parts, strict=True))
 
 
 def tables_key(scenario: Scenario) -> str:
-    """Equal for scenarios that read the same tables."""
-    split = scenario.hospitals.split
-    return repr((scenario.data, scenario.hospitals.files, split if isinstance(split, ByColumn) else None))
+    """Equal for scenarios that read the same tables, and ask the same questions of them."""
+    hospitals, most = scenario.hospitals, scenario.privacy.hospitals_per_patient
+    site = hospitals.split if isinstance(hospitals.split, ByColumn) else None
+    return repr((scenario.data, hospitals.files, site, hospitals.ids, most))
 
 
 def read_tables(scenario: Scenario) -> Tables:
     """The scenario's tables, or else the faults of all of them at once."""
-    data, split = scenario.data, scenario.hospitals.split
-    site = (split.column, split.names) if isinstance(split, ByColumn) else None
-    parts, faults, test = [], [], None
-    for path in filter(None, scenario.hospitals.files or [data.train]):
-        try:
-            parts.append(_read(path, data, data.patient_id, site))
-        except InputError as error:
-            faults.append(str(error))
+    data, hospitals, most = scenario.data, scenario.hospitals, scenario.privacy.hospitals_per_patient
+    site = (hospitals.split.column, hospitals.split.names) if isinstance(hospitals.split, ByColumn) else None
+    sources, faults = list(filter(None, hospitals.files or [data.train])), []
+    try:
+        train = _read_training(sources, data, site, hospitals.ids, most)
+    except InputError as error:
+        faults.append(str(error))
     try:
         test = _read_test(data.test, data, site) if data.test else None
     except InputError as error:
         faults.append(str(error))
     if faults:
         raise InputError(*faults)
-    tables = Tables(_joined(parts), test)
-    for note in _left_out(scenario, tables):
-        logging.getLogger(__name__).warning(note)
+    if test and hospitals.ids == "own" and (site or hospitals.files):
+        test = _with_own_ids(test)
+    tables = Tables(train, test)
+    _say_left_out(tables, most)
     return tables
 
 
-def _read(path: Path, data: Data, patient_id: str | None, site: Site | None) -> Patients:
-    return read_patients(path, data.table_schema, patient_id, data.encoding, data.skip_unknown_outcomes, site)
+def _read_training(
+    sources: list[Table], data: Data, site: Site | None, ids: str | None, most: int
+) -> Patients:
+    parts, faults = [], []
+    for source in sources:
+        try:
+            parts.append(_read(source, data, data, site))
+        except InputError as error:
+            faults.append(str(error))
+    if faults:
+        raise InputError(*faults)
+    patients = _joined(parts)
+    if ids == "own":
+        return _with_own_ids(patients) if site or len(parts) > 1 else patients
+    require_no_repeats(patients.unused_ids, "hospitals.files")
+    if ids is None and (surplus := len(patients.codes) - len(_at_few_hospitals(patients, most).codes)):
+        raise InputError(
+            f"hospitals.ids: {surplus:,} of {len(patients.codes):,} rows have a {data.patient_id!r} that "
+            "other hospitals have too. Say whether that is the same patient, with `hospitals.ids: shared`, "
+            "or each hospital numbers its own patients, with `hospitals.ids: own`."
+        )
+    return patients
 
 
-def _read_test(path: Path, data: Data, site: Site | None) -> Patients:
+def _read(table: Table, data: Data, identity: Identity, site: Site | None) -> Patients:
+    return read_patients(table, data.table_schema, identity, data.encoding, data.skip_unknown_outcomes, site)
+
+
+def _read_test(table: Table, data: Data, site: Site | None) -> Patients:
     """Test patients may come from anywhere, and need no id, unless a rehearsal publishes figures on them."""
-    if patient_id := data.patient_id:
-        names = open_sheet(path, data.table_schema.columns, data.encoding).names
-        patient_id = patient_id if locate(names, [patient_id], "")[0] else None
+    identity: Identity = data
+    if data.patient_id:
+        names = open_sheet(table, data.table_schema.columns, data.encoding).names
+        identity = data if locate(names, [data.patient_id], "")[0] else Identity(each_row_is_a_patient=True)
     if site:
         with suppress(InputError):
-            return _read(path, data, patient_id, site)
-    test = _read(path, data, patient_id, None)
+            return _read(table, data, identity, site)
+    test = _read(table, data, identity, None)
     return replace(test, homes=np.full(len(test.homes), -1))
 
 
 def _joined(parts: list[Patients]) -> Patients:
     """Each file is a hospital, unless a column says which."""
     ids = [part.ids for part in parts if part.ids is not None]
+    unused: dict[str, list[Floats]] = {}
+    for part in parts:
+        for name, column in part.unused_ids.items():
+            alike = next((known for known in unused if words(known) == words(name)), name)
+            unused.setdefault(alike, []).append(column)
     return Patients(
         np.concatenate([part.codes for part in parts]),
         np.concatenate([part.homes + position for position, part in enumerate(parts)]),
         np.concatenate(ids) if ids else None,
         sum(part.without_outcome for part in parts),
         sum(part.repeats for part in parts),
+        {name: np.concatenate(columns) for name, columns in unused.items()},
     )
 
 
-def _at_few_hospitals(patients: Patients, scenario: Scenario) -> Patients:
+def _with_own_ids(patients: Patients) -> Patients:
+    """A patient is an id at a hospital. An id from no known hospital then tells nothing."""
+    if patients.ids is None or (patients.homes < 0).any():
+        return replace(patients, ids=None)
+    return replace(patients, ids=row_hashes(patients.homes[:, None], patients.ids))
+
+
+def _at_few_hospitals(patients: Patients, most: int) -> Patients:
     if patients.ids is None:
         return patients
     places = ranks(patients.ids, row_hashes(patients.homes[:, None], patients.ids))
-    return patients.take(places < scenario.privacy.hospitals_per_patient)
+    return patients.take(places < most)
 
 
-def _left_out(scenario: Scenario, tables: Tables) -> list[str]:
+def _say_left_out(tables: Tables, most: int) -> None:
     train, test = tables.train, tables.test
     reasons = {
         "whose id or outcome is blank, or whose outcome is not in the schema": train.without_outcome,
         "as each patient counts once at a hospital": train.repeats,
-        "of patients at more hospitals than privacy.hospitals_per_patient. If each hospital numbers its own "
-        "patients, make their ids differ": len(train.codes) - len(_at_few_hospitals(train, scenario).codes),
+        "of patients at more hospitals than privacy.hospitals_per_patient": (
+            len(train.codes) - len(_at_few_hospitals(train, most).codes)
+        ),
         "of data.test, whose patients are also trained on": (
             len(test.codes) - len(test.without(train).codes) if test else 0
         ),
     }
-    return [f"Left out {n:,} row{'s' * (n > 1)} {reason}." for reason, n in reasons.items() if n]
+    for reason, rows in reasons.items():
+        if rows:
+            logging.getLogger(__name__).warning(f"Left out {rows:,} row{'s' * (rows > 1)} {reason}.")
 
 
 def _settle(patients: Patients, scenario: Scenario) -> tuple[Patients, Floats]:

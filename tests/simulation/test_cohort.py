@@ -5,15 +5,16 @@ import pandas as pd
 import pytest
 
 from ppcf_fed import InputError
-from ppcf_fed.simulation.cohort import load_cohort
+from ppcf_fed.simulation.cohort import load_cohort, read_hospitals
 from ppcf_fed.simulation.scenario import load_scenario
+from ppcf_fed.simulation.scenario.model import Data
 from tests.support import SCHEMA, patients, scenario_for
 
 SITES = {"column": "site", "names": ["north", "south", "east"]}
 
 
 def cohort(table, **sections):
-    return load_cohort(load_scenario(scenario_for(table, **sections)))
+    return load_cohort(load_scenario(scenario_for("", **sections), [("data.train", table)]))
 
 
 def placements(cohort):
@@ -79,7 +80,7 @@ def visits(count=300):
 
 def by_patient(tmp_path, frame, split="iid", **settings):
     frame.to_csv(tmp_path / "visits.csv", index=False)
-    scenario = scenario_for(tmp_path / "visits.csv", hospitals={"split": split})
+    scenario = scenario_for(tmp_path / "visits.csv", hospitals={"split": split, "ids": "shared"})
     return load_cohort(load_scenario(scenario, [("data.patient_id", "MRN"), *settings.items()]))
 
 
@@ -121,3 +122,84 @@ def test_unknown_outcomes_are_skipped_only_if_asked(tmp_path):
         by_patient(tmp_path, frame)
     split = by_patient(tmp_path, frame, data={"skip_unknown_outcomes": True})
     assert len(split.pooled) + len(split.test) == 98
+
+
+def hospitals(tables, ids=None, most=1, schema=SCHEMA, **keys):
+    return read_hospitals(tables, Data(schema=schema, **keys), ids, most)
+
+
+def sizes(tables, *args, **keys):
+    return [len(codes) for codes in hospitals(tables, *args, **keys).values()]
+
+
+@pytest.mark.parametrize("heading", ["patient_id", "PatientNr", "MRN", "subject_id", "record_id", "id"])
+def test_nothing_goes_on_while_an_unused_id_repeats(heading):
+    frame = patients(60).assign(study_id=range(60), **{heading: [99] * 30 + list(range(30))})
+    with pytest.raises(InputError, match=f"north: the column '{heading}' .* one id has 30 rows"):
+        hospitals({"north": frame})
+    assert sizes({"north": frame}, patient_id=heading) == [31]
+    assert sizes({"north": frame}, each_row_is_a_patient=True) == [60]
+    assert sizes({"north": frame[30:]}) == [30]
+
+
+def test_an_id_is_known_by_its_cells_or_as_a_frames_index():
+    frame = patients(1200)
+    frame.insert(0, "Fall", [f"K{n // 2:05}" for n in range(1200)])
+    for table in (frame, frame.set_index("Fall")):
+        with pytest.raises(InputError, match="'Fall' looks like a patient's id"):
+            hospitals({"north": table})
+
+
+def test_blank_ids_are_no_repeats():
+    assert sizes({"north": patients(4).assign(mrn=[None, None, "a", "b"])}) == [4]
+
+
+def test_a_drafts_id_must_be_used():
+    schema = SCHEMA | {"draft": {"noise_multiplier": 20, "delta": 1e-8, "patient_id": "key"}}
+    with pytest.raises(InputError, match="drafted with 'key' as the patient's id"):
+        hospitals({"north": patients(9)}, schema=schema)
+    assert sizes({"north": patients(9)}, schema=schema, each_row_is_a_patient=True) == [9]
+
+
+def test_hospitals_that_number_their_own_patients_are_asked_and_lose_nobody():
+    tables = {name: patients(300)[n::3].assign(mrn=range(100)) for n, name in enumerate("abc")}
+    with pytest.raises(InputError, match="looks like a patient's id"):
+        hospitals(tables)
+    with pytest.raises(InputError, match=r"200 of 300 rows .* `hospitals.ids: own`"):
+        hospitals(tables, patient_id="mrn")
+    assert sizes(tables, "own", patient_id="mrn") == [100, 100, 100]
+    assert sizes(tables | {"a": tables["a"][1:]}, "own", patient_id="mrn") == [99, 100, 100]
+    assert sum(sizes(tables, "shared", patient_id="mrn")) == 100
+    assert sum(sizes(tables, "shared", 2, patient_id="mrn")) == 200
+
+
+def test_long_ids_match_however_they_are_stored(tmp_path):
+    frame = patients(50).assign(mrn=12_345_678_000 + 100 * np.arange(50))
+    frame.astype({"mrn": float}).to_parquet(tmp_path / "floats.parquet")
+    frame.to_csv(tmp_path / "digits.csv", index=False)
+    tables = {
+        "a": tmp_path / "floats.parquet",
+        "b": tmp_path / "digits.csv",
+        "c": frame.astype({"mrn": float}),
+    }
+    assert sum(sizes(tables, "shared", patient_id="mrn")) == 50
+    with pytest.raises(InputError, match="lost its last digits"):
+        hospitals({"a": frame.assign(mrn="1.23457E+11")}, patient_id="mrn")
+
+
+def test_ids_that_differ_by_case_are_asked_about():
+    tables = {"north": patients(4).assign(mrn=["aB3", "Ab3", " aB3", "c"])}
+    with pytest.raises(InputError, match="'aB3' and 'Ab3' differ only by case"):
+        hospitals(tables, patient_id="mrn")
+    assert sizes(tables, patient_id="mrn", id_case="matters") == [3]
+    assert sizes(tables, patient_id="mrn", id_case="ignored") == [2]
+
+
+def test_frames_give_the_same_cohort_as_files(table):
+    frame = pd.read_csv(table)
+    assert placements(cohort(frame)) == placements(cohort(table))
+    files = {name: frame[frame.site == name] for name in SITES["names"]}
+    from_frames = load_cohort(load_scenario({"data": {"schema": SCHEMA}, "hospitals": {"files": files}}))
+    assert placements(from_frames) == placements(cohort(table, hospitals={"split": SITES}))
+    with pytest.raises(InputError, match=r"data\.train, row 0, column 'ill'"):
+        cohort(frame.assign(ill="maybe"))

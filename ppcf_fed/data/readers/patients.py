@@ -4,19 +4,32 @@ Which of a patient's rows is kept, and where they are sent, follows from a hash 
 A shuffle would let one patient move the rest.
 """
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppcf_fed.data.readers.cells import Identifier
-from ppcf_fed.data.readers.tables import locate, open_sheet, read_table
-from ppcf_fed.data.schema import Category, Codes, Column, Schema
+from ppcf_fed.data.readers.ids import (
+    FEWEST_IDS,
+    Identity,
+    distinct_codes,
+    is_sure_id,
+    maybe_id,
+    most_rows,
+    named_ids,
+    read_ids,
+    require_plain_ids,
+)
+from ppcf_fed.data.readers.named import Table
+from ppcf_fed.data.readers.sheet import Body, Cells, Sheet, loosely
+from ppcf_fed.data.readers.tables import locate, open_sheet, read_sheet
+from ppcf_fed.data.schema import Category, Codes, Column, Rows, Schema
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
 
 TEST_SHARE = 0.2
+_WHICH_CASE = "Say whether they are one patient, with `id_case: ignored`, or two, with `id_case: matters`."
 
 Hashes = NDArray[np.uint64]
 Site = tuple[str, tuple[str, ...]]  # the column that names the hospitals, and their names
@@ -30,6 +43,8 @@ class Patients:
     # The file's rows that were left out.
     without_outcome: int = 0
     repeats: int = 0
+    # The file's columns that look like ids, if nobody said who a patient is. Other files may repeat them.
+    unused_ids: dict[str, Floats] = field(default_factory=dict)
 
     def take(self, which: NDArray[np.bool_] | Ints) -> "Patients":
         ids = None if self.ids is None else self.ids[which]
@@ -54,14 +69,16 @@ class Patients:
 
 
 def read_patients(
-    path: Path,
+    table: Table,
     schema: Schema,
-    patient_id: str | None = None,
+    identity: Identity | str | None = None,
     encoding: str = "utf-8",
     skip_unknown_outcomes: bool = False,
     site: Site | None = None,
 ) -> Patients:
-    """One row of each patient at each hospital."""
+    """One row of each patient at each hospital. It refuses while it is in doubt who a patient is."""
+    identity = identity if isinstance(identity, Identity) else Identity(patient_id=identity)
+    patient_id = identity.patient_id
     columns: dict[str, Column | Identifier] = dict(schema.columns)
     outcome = schema.columns[schema.target]
     assert isinstance(outcome, Category)
@@ -72,28 +89,98 @@ def read_patients(
     if site:
         columns[f" {site[0]}"] = Category.model_construct(categories=site[1])
     if patient_id:
-        columns[f"{patient_id} "] = Identifier(missing=skip_unknown_outcomes)
-    rows = read_table(path, columns, encoding, training=True)
-    if patient_id and schema.draft and len(np.unique(rows[:, -1], equal_nan=False)) < len(rows):
-        _require_counted_once(path, schema, encoding, patient_id)
+        columns[f"{patient_id} "] = Identifier(skip_unknown_outcomes, identity.id_case == "matters")
+    sheet = open_sheet(table, columns, encoding)
+    rows, id_cells = _read_with(
+        sheet, columns, [patient_id] if patient_id else _suspects(sheet, schema, identity)
+    )
+    unused = {}
+    if patient_id:
+        place = f"{table}, column {patient_id!r}"
+        require_plain_ids(id_cells[patient_id], identity.id_case, place, _WHICH_CASE)
+        if most_rows(rows[:, -1]) > 1:
+            _require_counted_once(sheet, schema, patient_id)
+    elif not identity.is_said:
+        unused = _unused_ids(sheet, id_cells)
+        require_no_repeats(unused, str(table))
+        _require_drafts_id(sheet, schema)
     known = (rows[:, schema.target_index] < outcome.levels) & ~(np.isnan(rows[:, -1]) & bool(patient_id))
     rows = rows if known.all() else rows[known]
     homes = rows[:, len(schema.columns)].astype(np.int64) if site else np.zeros(len(rows), np.int64)
     ids = rows[:, -1].astype(np.uint64) if patient_id else None
-    patients = Patients(schema.codes(rows), homes, ids, without_outcome=len(known) - len(rows))
+    patients = Patients(
+        schema.codes(rows), homes, ids, without_outcome=len(known) - len(rows), unused_ids=unused
+    )
     if ids is None:
         return patients
     first = ranks(row_hashes(np.c_[ids, homes.astype(np.uint64)], 0), row_hashes(patients.codes, ids)) == 0
     return replace(patients.take(first), repeats=int((~first).sum()))
 
 
-def _require_counted_once(path: Path, schema: Schema, encoding: str, patient_id: str) -> None:
-    """For a table with several rows of one patient. A draft by a column that it lacks read another table."""
-    if schema.draft is None or (name := schema.draft.patient_id) == patient_id:
-        return
-    if name is None or locate(open_sheet(path, schema.columns, encoding).names, [name], "")[0]:
+def require_no_repeats(unused_ids: dict[str, Floats], source: str) -> None:
+    """Refuse if rows that would count as several patients seem to be one patient's."""
+    for name, ids in unused_ids.items():
+        if (rows := most_rows(ids)) > 1:
+            raise InputError(
+                f"{source}: the column {name!r} looks like a patient's id, and one id has {rows:,} rows, "
+                f"which would count as {rows:,} patients. {_say_who(name)}"
+            )
+
+
+def _say_who(name: str) -> str:
+    return (
+        f"Say who a patient is, with `patient_id: {name}` or, if no patient has two rows, "
+        "with `each_row_is_a_patient: true`."
+    )
+
+
+def _suspects(sheet: Sheet, schema: Schema, identity: Identity) -> list[str]:
+    """The columns that may be ids. One that the schema declares is not, unless its heading is plain."""
+    if identity.is_said:
+        return []
+    declared = set(map(loosely, schema.columns))
+    names = named_ids(sheet.names) or filter(None, [maybe_id(sheet.names)])
+    return [name for name in names if loosely(name) not in declared or is_sure_id(name)]
+
+
+def _unused_ids(sheet: Sheet, suspects: dict[str, Cells]) -> dict[str, Floats]:
+    named = named_ids(sheet.names)
+    return {
+        name: read_ids(cells)
+        for name, cells in suspects.items()
+        if name in named or distinct_codes(cells) > FEWEST_IDS
+    }
+
+
+def _read_with(
+    sheet: Sheet, columns: dict[str, Column | Identifier], names: list[str]
+) -> tuple[Rows, dict[str, Cells]]:
+    """The rows, and the raw cells of some more columns, in one pass over the file."""
+    places, cells = locate(sheet.names, names, "")[0], dict[str, Cells]()
+
+    def read(positions: list[int], required: list[int]) -> Body:
+        body = sheet.read(sorted({*positions, *places.values()}), required)
+        cells.update({name: body.cells[at] for name, at in places.items()})
+        return body
+
+    return read_sheet(replace(sheet, read=read), columns, training=True), cells
+
+
+def _require_drafts_id(sheet: Sheet, schema: Schema) -> None:
+    if schema.draft and (name := schema.draft.patient_id):
         raise InputError(
-            f"{path}: some patients have several rows, which the schema's draft did not join by "
+            f"{sheet.source}: the schema was drafted with {name!r} as the patient's id, "
+            f"but no id is used here. {_say_who(name)}"
+        )
+
+
+def _require_counted_once(sheet: Sheet, schema: Schema, patient_id: str) -> None:
+    """For a table with several rows of one patient. A draft by a column that it lacks read another table."""
+    if schema.draft is None or loosely(name := schema.draft.patient_id or "") == loosely(patient_id):
+        return
+    if not name or locate(sheet.names, [name], "")[0]:
+        raise InputError(
+            f"{sheet.source}: some patients have several rows, which the schema's draft did not join by "
             f"{patient_id!r}. Draft it again with `ppcf init --patient-id {patient_id}`."
         )
 

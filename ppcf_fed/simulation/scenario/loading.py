@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ppcf_fed.data.documents import Document, Key, read_document
+from ppcf_fed.data.readers.named import NamedFrame, is_frame
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.settings import Seed
@@ -41,7 +42,9 @@ def load_scenario(source: Source, settings: Settings = ()) -> Scenario:
 def load_tables_part(source: Source, settings: Settings = ()) -> Scenario:
     """Only what it takes to read the tables, whatever is wrong with the rest."""
     document = read_source(source, settings)[0]
-    hospitals = {key: value for key in ("files", "split") if (value := document.get(("hospitals", key)))}
+    hospitals = {
+        key: value for key in ("files", "split", "ids") if (value := document.get(("hospitals", key)))
+    }
     data = document.get(("data",))
     known = {field.alias or name for name, field in Data.model_fields.items()}
     data = {key: value for key, value in data.items() if key in known} if isinstance(data, dict) else data
@@ -85,7 +88,7 @@ class _Seeded(Frozen):
 
 def read_source(source: Source, settings: Settings) -> tuple[Document, dict[str, _Axis]]:
     if isinstance(source, Mapping):
-        document, folder = Document("scenario", deepcopy(dict(source))), Path()
+        document, folder = Document("scenario", _copy(source, "scenario")), Path()
     else:
         path = _locate(Path(source))
         document, folder = read_document(path), path.parent
@@ -141,8 +144,21 @@ def _spread(key: str, value: Any) -> list[tuple[str, Any]]:
 def _replace(document: Document, key: str, value: Any, place: str, folder: Path) -> None:
     if key.startswith("attacks."):  # a list of attacks would otherwise be replaced whole
         document.tree["attacks"] = by_name(document.tree.get("attacks"))
-    document.graft(tuple(key.split(".")), Document(place, deepcopy(value)))
+    document.graft(tuple(key.split(".")), Document(place, _copy(value, key)))
     _follow_paths(document, folder)
+
+
+def _copy(tree: Any, key: str) -> Any:
+    """A caller's own values, to change freely. Each frame is left as it is, and named after its key."""
+    if is_frame(tree):
+        return NamedFrame(tree, key.removeprefix("scenario."))
+    if key.endswith("hospitals.files") and isinstance(tree, list | tuple):
+        return [_copy(table, f"hospital-{n}") for n, table in enumerate(tree, 1)]
+    if key.endswith("hospitals.files") and isinstance(tree, Mapping) and all(map(is_frame, tree.values())):
+        return [NamedFrame(frame, str(name)) for name, frame in tree.items()]
+    if isinstance(tree, Mapping):
+        return {name: _copy(inner, f"{key}.{name}") for name, inner in tree.items()}
+    return deepcopy(tree)
 
 
 def _locate(path: Path) -> Path:

@@ -5,20 +5,24 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
+from ppcf_fed.data.readers.ids import Identity
+from ppcf_fed.data.readers.named import NamedFrame, TableKey
 from ppcf_fed.data.schema import Category, Name, Schema, require_distinct
 from ppcf_fed.errors import suggest
+from ppcf_fed.frozen import added
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.settings import MAX_HOSPITALS, Section, Simulated, Training
 from ppcf_fed.simulation.scenario.attacks import Attacks, Explanations
 
 
-class Data(Section):
-    train: Path | None = None
-    test: Path | None = None
+class Data(Section, Identity):
+    train: TableKey | None = None
+    """The table of all hospitals' patients, which `hospitals.split` deals out."""
+    test: TableKey | None = None
+    """Other patients to test on. Without it, a fifth of the patients are held out."""
     needs: Annotated[str, Field(max_length=1_000)] | None = None  # said to whoever names no table
     table_schema: Schema = Field(alias="schema")
     subgroups: tuple[Name, ...] | None = None
-    patient_id: Name | None = None
     encoding: Name = "utf-8"
     skip_unknown_outcomes: bool = False
 
@@ -70,14 +74,17 @@ class Hospitals(Section):
     count: Annotated[int, Field(ge=1, le=MAX_HOSPITALS)] | None = None
     split: Split = "iid"
     concentration: Annotated[float, Field(ge=0.01, le=1000)] = 0.5
-    files: Annotated[tuple[Path, ...], Field(min_length=1, max_length=MAX_HOSPITALS)] | None = None
+    files: Annotated[tuple[TableKey, ...], Field(min_length=1, max_length=MAX_HOSPITALS)] | None = None
+    """A table for each hospital, in place of `data.train`."""
+    ids: Literal["shared", "own"] | None = added(None)
+    """Whether one id at two hospitals is one patient (`shared`), or each numbers its `own` patients."""
     dropouts: Dropouts = 0
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
         if self.files and self.split != "iid":
             raise ValueError("`files` are already split among hospitals. Remove `split`")
-        require_distinct((str(path.resolve()) for path in self.files or ()), "file")
+        require_distinct((str(path.resolve()) for path in self.files or () if isinstance(path, Path)), "file")
         if self.count not in (None, len(self.names)):
             raise ValueError(
                 f"`count` is {self.count}, but {len(self.names)} hospitals are listed. Remove it"
@@ -92,7 +99,7 @@ class Hospitals(Section):
     @property
     def names(self) -> list[str]:
         if self.files:
-            stems = [path.stem for path in self.files]
+            stems = [table.name if isinstance(table, NamedFrame) else table.stem for table in self.files]
             distinct = len(set(stems)) == len(stems)
             return stems if distinct else [f"{stem}-{n}" for n, stem in enumerate(stems, 1)]
         if isinstance(self.split, ByColumn):
