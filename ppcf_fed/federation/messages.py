@@ -17,7 +17,7 @@ from ppcf_fed.frozen import Bytes, Floats, Frozen, Ints
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.generator import Generator
-from ppcf_fed.models.tables import Axis, Table, denominator, row_length, shape
+from ppcf_fed.models.tables import Side, Table, denominator, row_length, shape
 from ppcf_fed.privacy.ledger import Charge, Limit
 from ppcf_fed.privacy.noise import GRID, MAX_SIGMA
 from ppcf_fed.privacy.secure_sum import KEY_BYTES, position_of
@@ -27,6 +27,7 @@ VERSION = version("ppcf-fed")
 MAX_CELLS = 2_000_000
 MAX_TABLES = 25_000
 MAX_AXES = 2_000
+MAX_LOOKUPS = 20_000  # of a value in an axis, for each row: a tree makes one for each split
 MAX_WIDTH = 1_024  # of a gradient
 MAX_CRITIC_INPUTS = 128  # a hospital holds this many small integers for each row
 MAX_HIDDEN = 256
@@ -63,7 +64,7 @@ class Counts(Frozen):
     """The wide discriminator's gradient on real rows: tables of counts, each times a whole weight."""
 
     kind: Literal["counts"] = "counts"
-    axes: Annotated[list[Axis], Field(max_length=MAX_AXES)]
+    axes: Annotated[list[Side], Field(max_length=MAX_AXES)]
     sides: list[Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1, max_length=4)]]
     weights: Annotated[list[Annotated[int, Field(ge=1, le=GRID)]], Field(min_length=1, max_length=MAX_TABLES)]
 
@@ -74,6 +75,8 @@ class Counts(Frozen):
         sizes = shape(tuple(self.axes))
         if sum(math.prod(sizes[side] for side in sides) for sides in self.sides) > MAX_CELLS:
             raise ValueError("the tables are too large")
+        if sum(len(side.axes) for side in self.axes) > MAX_LOOKUPS:
+            raise ValueError("the trees are too large")
         if self.sensitivity > 64 * GRID:
             raise ValueError("the counts would not fit in a sum")
         return self
@@ -94,7 +97,7 @@ class Counts(Frozen):
 
     @property
     def columns(self) -> set[int]:
-        return {axis.column for axis in self.axes}
+        return {axis.column for side in self.axes for axis in side.axes}
 
     @cached_property
     def sensitivity(self) -> float:
@@ -237,6 +240,8 @@ class TrainCritic(Frozen):
         _require_projection(self.features.size, self.projection, MAX_CRITIC_INPUTS)
         if self.weights.shape != ((self.projection.shape[1] + 2) * self.hidden + 1,):
             raise ValueError("the weights do not fit the network")
+        if not self.generator.is_mixture or self.generator.ranges:
+            raise ValueError("the generator must be a plain mixture")
         _require_room(self.charge)
         return self
 

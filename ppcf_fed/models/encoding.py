@@ -81,8 +81,20 @@ class Cells(Frozen):
         return self.edges[1:-1].searchsorted(codes, side="right")
 
     def decode(self, cells: Ints, generator: np.random.Generator) -> Ints:
-        shares = self.density.below(self.edges)[cells] + generator.random(len(cells)) * self.mass[cells]
+        """A code from each of these cells, drawn by the density."""
+        return self.at(cells, generator.random(len(cells)))
+
+    def at(self, cells: Ints, depths: Floats) -> Ints:
+        """In each of these cells, the code that has this share of the cell's mass below it."""
+        if self.size == self.edges[-1]:
+            return cells
+        shares = self.density.below(self.edges)[cells] + depths * self.mass[cells]
         return np.clip(self.density.quantile(shares), self.edges[cells], self.edges[cells + 1] - 1)
+
+    def shares_below(self, code: int) -> Floats:
+        """The share of each cell's mass that lies below a code."""
+        inside = (self.density.below(np.array([code])) - self.density.below(self.edges[:-1])) / self.mass
+        return np.where(self.edges[1:] <= code, 1.0, inside.clip(0, 1))
 
 
 Encoding = tuple[Cells, ...]
