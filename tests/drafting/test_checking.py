@@ -37,8 +37,8 @@ def test_every_fault_at_once(tmp_path, ppcf):
     code, out, err = ppcf("check", tmp_path / "a.yaml")
     assert (code, out) == (2, "")
     assert [line.removeprefix(f"{tmp_path}/").split(":")[0] for line in err.splitlines()] == [
-        "a.yaml, line 11",
         "a.yaml, line 10",
+        "a.yaml, line 11",
         "train.csv, line 3",
         "train.csv, line 2, column 'age'",
         "train.csv, line 4, column 'ill'",

@@ -171,7 +171,7 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
     complete = patients - sum(outcomes.values()) < 2 * facts.FAINT * doubt
     found[target], positive = facts.outcome(outcomes, options.positive, complete=complete)
     noise = math.floor(survey.cost**-0.5 * 1000) / 1000  # down, so that it never says less than was spent
-    cost = DraftCost(noise_multiplier=noise, delta=delta, patient_id=patient_id or None)
+    cost = DraftCost(noise_multiplier=noise, delta=delta, patient_id=patient_id or None, id=survey.draw_id())
     share = 1 - limit.model_copy(update={"draft": cost}).capacity / whole
     in_order = {name: found[name] for name in names if name in found}
     return Draft(target, positive, patient_id, in_order, left_out | refused, cost, share)

@@ -98,6 +98,10 @@ class Survey:
             texts[re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", column.texts[at])] += int(column.patients[at])
         return self._noisy(counts, {text: n for text, n in sorted(texts.items()) if n >= FEWEST}, cost)
 
+    def draw_id(self) -> str:
+        """A name for this draft, from a stream of its own, so that it shows nothing of the noise."""
+        return noise.secure_generator().bytes(8).hex()
+
     def _noisy(self, counts: Floats | Ints, texts: dict[str, int], cost: float) -> Noisy:
         self.cost += cost
         sigma, exact = cost**-0.5, np.r_[counts, list(texts.values())].astype(np.int64) * noise.GRID
