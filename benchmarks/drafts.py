@@ -17,7 +17,7 @@ from sklearn.preprocessing import scale
 
 from ppcf_fed.data.drafting import headings
 from ppcf_fed.data.drafting.draft import init
-from ppcf_fed.provider import load
+from ppcf_fed.provider import Provider
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.parties import federate
 from ppcf_fed.simulation.scenario import load_scenario
@@ -31,11 +31,11 @@ def measure(table: Path, target: str, seed: int, folder: Path) -> dict[str, floa
     init(table, target, folder / "draft.yaml")
     files = {"data.train": folder / "train.csv", "data.test": folder / "test.csv", "seed": seed}
     scenario = load_scenario(folder / "draft.yaml", files.items())
-    federate(scenario, load_cohort(scenario).hospitals, folder / "release")
+    release = Provider(federate(scenario, load_cohort(scenario).hospitals).release)
     schema = scenario.data.table_schema
     # The positive outcome may be the draft's `other`.
     labels = ~frame.pop(target).astype(str).isin(set(schema.outcomes) - {schema.positive})
-    risks = {"draft": load(folder / "release").predict(frame[test]).risk}
+    risks = {"draft": release.predict(frame[test]).risk}
     usable = [name for name in frame if not headings.unusable(name) and name != scenario.data.patient_id]
     inputs = pd.get_dummies(frame[usable], dtype=float)
     inputs = scale(inputs.fillna(inputs.median()).to_numpy())

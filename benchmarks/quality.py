@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import numpy as np
@@ -21,7 +20,6 @@ from benchmarks.score import score
 from ppcf_fed.evaluation import metrics as evaluation
 from ppcf_fed.evaluation.reports.results import estimate
 from ppcf_fed.explain.task import Task
-from ppcf_fed.release.model import open_release
 from ppcf_fed.release.sampling import sample_batches
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.parties import federate
@@ -97,9 +95,8 @@ def _run(
 def _ours(dataset: Dataset, epsilon: float, seed: int, settings: dict[str, Any]) -> dict[str, Any]:
     start = time.process_time()
     scenario = load_scenario(dataset.scenario(epsilon, seed), settings.items())
-    with TemporaryDirectory() as scratch:
-        federate(scenario, load_cohort(scenario).hospitals, Path(scratch, "release"))
-        seconds, release = time.process_time() - start, open_release(Path(scratch))
+    release = federate(scenario, load_cohort(scenario).hospitals).release
+    seconds = time.process_time() - start
     rows = next(sample_batches(release, SCORED_ROWS, seed, {}))  # the rows of synthetic.csv
     return score(dataset, rows) | {
         "classifier_auc": evaluation.auc(Task(release), dataset.test),

@@ -46,12 +46,13 @@ def quickstart(runtime: str) -> None:
     with TemporaryDirectory() as scratch:
         release = Path(scratch, "release")
         if runtime == "ours":
+            from ppcf_fed.release.writing import write_release
             from ppcf_fed.simulation.cohort import load_cohort
             from ppcf_fed.simulation.parties import federate
             from ppcf_fed.simulation.scenario import load_scenario
 
             scenario = load_scenario("quickstart")
-            federate(scenario, load_cohort(scenario).hospitals, release)
+            write_release(release, federate(scenario, load_cohort(scenario).hospitals).release)
         else:
             _simulate(*_configured(scenario="quickstart", release=str(release)))
         assert release.is_dir()

@@ -53,6 +53,7 @@ def _array_of(dtype: type[np.generic]) -> PlainValidator:
 
 Floats = Annotated[NDArray[np.float64], _array_of(np.float64), PlainSerializer(_set_aside)]
 Ints = Annotated[NDArray[np.int64], _array_of(np.int64), PlainSerializer(_set_aside)]
+Shorts = Annotated[NDArray[np.uint16], _array_of(np.uint16), PlainSerializer(_set_aside)]
 Bytes = Annotated[NDArray[np.uint8], _array_of(np.uint8), PlainSerializer(_set_aside)]
 
 Record = TypeVar("Record", bound=Frozen)

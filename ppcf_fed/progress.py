@@ -56,3 +56,8 @@ def task(description: str, total: float, *, quick: bool = False) -> Iterator[Cal
     bar = display.add_task(description, total=total)
     yield lambda amount: display.advance(bar, amount)
     display.update(bar, completed=total)
+
+
+def say(text: str) -> None:
+    if screen := _screen.get():
+        screen.display.console.print(text, markup=False, highlight=False, soft_wrap=True)

@@ -16,8 +16,10 @@ from ppcf_fed.explain.explainer import Explanation, explain
 from ppcf_fed.explain.request import Request, checked, read_request
 from ppcf_fed.explain.task import Task
 from ppcf_fed.policy import Policy
-from ppcf_fed.release.frames import to_frame, write_csv
-from ppcf_fed.release.model import Release, open_release
+from ppcf_fed.release.frames import to_frame, typed_categories, write_csv
+from ppcf_fed.release.model import Release
+from ppcf_fed.release.opening import open_release
+from ppcf_fed.release.outcomes import outcome_chances
 from ppcf_fed.release.sampling import sample_batches
 
 if TYPE_CHECKING:
@@ -39,6 +41,45 @@ class Provider:
     def predict(self, patients: Patients) -> "pd.DataFrame":
         """`row`, `risk` and `decision` for each patient."""
         return _frame(self.predictions(self.read(patients)), patients)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The outcomes, sorted as scikit-learn sorts them. They name the columns of `predict_proba`."""
+        return np.sort(self._outcomes)
+
+    def predict_proba(self, patients: Patients) -> NDArray[np.float64]:
+        """Each patient's chance of each of `classes_`, as a scikit-learn classifier gives it.
+
+        Example:
+            roc_auc_score(test.diabetes, release.predict_proba(test)[:, 1])
+        """
+        if self.policy.hide_risk:
+            raise InputError("predict_proba: this release was loaded with `hide_risk`. Use `predict`.")
+        codes = self.task.schema.codes(self.read(patients))
+        chances = outcome_chances(self.release, codes, self.task.classifier.risk(codes))
+        return chances[:, np.argsort(self._outcomes)]
+
+    @property
+    def _outcomes(self) -> NDArray[Any]:
+        schema = self.task.schema
+        outcome = schema.columns[schema.target]
+        assert isinstance(outcome, Category)
+        return np.array(typed_categories(outcome, self.release.dtypes.get(schema.target)))
+
+    @property
+    def id(self) -> str:
+        """A digest of all that decides an answer: the manifest and the models."""
+        return self.release.id
+
+    def save(self, folder: str | Path) -> None:
+        """Write the release into a new folder, from which `load` and every command can open it.
+
+        Example:
+            release.save("runs/study/release")
+        """
+        from ppcf_fed.release.writing import write_release  # its ledger's arithmetic is slow to import
+
+        write_release(Path(folder), self.release)
 
     def explain(
         self, patients: Patients, k: int | None = None, method: str | None = None, **limits: Any
@@ -77,7 +118,9 @@ class Provider:
 
     def sample(self, n: int, seed: int | None = None, where: Where = None) -> "pd.DataFrame":
         """New synthetic rows, all with the categories in `where`. They cost no privacy."""
-        return to_frame(self.task.schema, np.concatenate(list(self._batches(n, seed, where))))
+        return to_frame(
+            self.task.schema, np.concatenate(list(self._batches(n, seed, where))), self.release.dtypes
+        )
 
     def write_sample(self, file: TextIO, n: int, seed: int | None = None, where: Where = None) -> None:
         """As `sample`, streamed as CSV."""

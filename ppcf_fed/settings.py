@@ -1,16 +1,18 @@
 """How to train: the keys that `fit`, a scenario and a coordinator's study have in common."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from ppcf_fed.data.schema import Name, Schema
 from ppcf_fed.frozen import Frozen
+from ppcf_fed.plugins import registry
 from ppcf_fed.privacy.ledger import Limit
-from ppcf_fed.privacy.trust import Trust
+from ppcf_fed.privacy.trust import Trust, Unit
 
 MAX_HOSPITALS = 10_000
 MAX_SYNTHETIC_ROWS = 2_000_000
+BASELINES = ("dp-gan", "dp-wgan", "dp-cgan")
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -28,11 +30,17 @@ class Section(Frozen):
 
 class Privacy(Section):
     epsilon: Annotated[float, Field(gt=0, le=1000)] = 1.0
+    """The budget for everything that leaves a hospital."""
     delta: Annotated[float, Field(ge=1e-12, le=0.01)] = 1e-6
+    """The chance with which the bound ε may fail."""
     trust: Trust = "secure"
+    """Who adds the noise, and so against whom the promise holds."""
     colluding: Annotated[int, Field(ge=0, le=MAX_HOSPITALS)] = 1
+    """How many hospitals may side with the server."""
     hospitals_per_patient: Annotated[int, Field(ge=1, le=100)] = 1
+    """The most hospitals at which one patient counts."""
     noise_seed: Seed | None = None
+    """Makes the noise repeatable, and so the release not private."""
 
     @field_validator("epsilon")
     @classmethod
@@ -42,26 +50,56 @@ class Privacy(Section):
         return epsilon
 
 
-class Synthesizer(Section):
-    kind: Literal["dp-ctgan", "dp-gan", "dp-wgan", "dp-cgan"] = "dp-ctgan"
+class _Plugged(Section):
+    KIND: ClassVar[registry.Kind]
+
+    kind: str
+    options: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda options: not options)
+    """The arguments of a plug-in's class."""
+
+    @field_validator("kind")
+    @classmethod
+    def _is_known(cls, kind: str) -> str:
+        return registry.require(cls.KIND, kind)
+
+    @model_validator(mode="after")
+    def _takes_the_options(self) -> Self:
+        if self.options:
+            registry.build(self.KIND, self.kind, self.options)
+        return self
+
+
+class Synthesizer(_Plugged):
+    KIND = "synthesizers"
+
+    kind: str = "dp-ctgan"
+    """dp-ctgan, one of the baselines dp-gan, dp-wgan and dp-cgan, or an installed plug-in."""
     discriminators: Literal["both", "wide", "deep"] = "both"
+    """Which discriminators dp-ctgan trains: marginals (wide), networks (deep) or both."""
     rows: Annotated[int, Field(ge=1, le=MAX_SYNTHETIC_ROWS)] = 20_000
+    """How many rows synthetic.csv has."""
 
     @model_validator(mode="after")
     def _baselines_are_deep(self) -> Self:
-        if self.kind != "dp-ctgan" and self.discriminators == "wide":
+        if self.kind in BASELINES and self.discriminators == "wide":
             raise ValueError(f"{self.kind} has only deep discriminators. Remove `discriminators: wide`")
         return self
 
     @property
     def parts(self) -> str:
-        """The discriminators that are really trained."""
-        return self.discriminators if self.kind == "dp-ctgan" else "deep"
+        """The discriminators that are really trained. A plug-in's marginals count as wide ones."""
+        if self.kind == "dp-ctgan":
+            return self.discriminators
+        return "deep" if self.kind in BASELINES else "wide"
 
 
-class ClassifierOptions(Section):
-    kind: Literal["auto", "logistic", "mlp"] = "auto"
+class ClassifierOptions(_Plugged):
+    KIND = "classifiers"
+
+    kind: str = "auto"
+    """logistic, mlp, auto to choose between them, or an installed plug-in."""
     threshold: Literal["balanced"] | float = "balanced"
+    """The risk from which a patient is flagged. `balanced` is the mean risk."""
 
     @field_validator("threshold", mode="wrap")
     @classmethod
@@ -74,9 +112,16 @@ class ClassifierOptions(Section):
         raise ValueError("write `balanced`, or a risk between 0 and 1 such as 0.15")
 
 
+class Evaluation(Section):
+    without_noise: bool = True
+    """Also train on the same rows with no noise, to show what privacy costs. That takes as long again."""
+
+
 class Ray(Section):
     address: Name | None = None
+    """A running cluster's address. Without one, Ray starts on this machine."""
     workers: Annotated[int, Field(ge=1, le=1_000)] | None = None
+    """How many workers to use. By default, one a core."""
 
 
 class Training(Frozen):
@@ -90,6 +135,7 @@ class Training(Frozen):
     synthesizer: Synthesizer
     classifier: ClassifierOptions
     seed: int
+    unit: Unit = Field("patient", exclude_if=lambda unit: unit == "patient")
 
 
 class Study(Section):
@@ -99,6 +145,7 @@ class Study(Section):
     synthesizer: Synthesizer = Synthesizer()
     classifier: ClassifierOptions = ClassifierOptions()
     seed: Seed = 0
+    """Fixes the split and the training, but not the privacy noise."""
 
     @property
     def noise_seed(self) -> str | None:
@@ -119,7 +166,7 @@ class Study(Section):
         except ValidationError as error:
             raise ValueError(f"privacy: {error.errors()[0]['ctx']['error']}") from None
 
-    def training_for(self, schema: Schema, hospitals: int) -> Training:
+    def training_for(self, schema: Schema, hospitals: int, unit: Unit = "patient") -> Training:
         return Training(
             table_schema=schema,
             hospitals=hospitals,
@@ -129,6 +176,7 @@ class Study(Section):
             synthesizer=self.synthesizer,
             classifier=self.classifier,
             seed=self.seed,
+            unit=unit,
         )
 
 
@@ -136,4 +184,5 @@ class Simulated(Study):
     """A study whose hospitals we start ourselves."""
 
     runtime: Literal["local", "ray", "flower"] = "local"
+    """Where the hospitals run: in this process, on Ray, or on real SuperNodes."""
     ray: Ray = Ray()

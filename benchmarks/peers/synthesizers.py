@@ -18,10 +18,10 @@ from ppcf_fed.models.encoding import Cells, Encoding
 from ppcf_fed.privacy import accounting
 from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts
 from ppcf_fed.simulation.scenario import load_scenario
-from ppcf_server.census import Census
-from ppcf_server.encoder import encode, equal_width
+from ppcf_server.ctgan.encoder import encode, equal_width
+from ppcf_server.ctgan.wide import merge_cells
 from ppcf_server.federation import Federation
-from ppcf_server.wide import merge_cells
+from ppcf_server.oracle import MarginalOracle
 
 HERE = Path(__file__).parent
 METHODS = ["dpctgan", *(f"{tool}{end}" for tool in ("mst", "aim", "aim-dpmm") for end in ("", "+encoding"))]
@@ -73,9 +73,9 @@ def _private_encoding(dataset: Dataset, epsilon: float, seed: int) -> tuple[Enco
     grid = DirectGrid(nodes.contexts, nodes.deliver)
     federation = Federation(grid, RUN_ID, scenario.training(1), lambda _: None)
     federation.enrol()
-    census = Census(federation)
-    census.count(0.005)
-    fine, _ = encode(census, dataset.schema, ENCODING_SHARE)
+    oracle = MarginalOracle(federation)
+    oracle.count(0.005)
+    fine, _ = encode(oracle, dataset.schema, ENCODING_SHARE)
     encoding = []
     for spec, cells in zip(dataset.schema.specs, fine, strict=True):
         groups = (

@@ -21,8 +21,9 @@ from ppcf_fed.federation.runtimes.local import DirectGrid, Traffic
 from ppcf_fed.federation.storage import save, sync
 from ppcf_fed.federation.transport import FIRST_NODE, RUN_ID, SERVER_NODE, from_content, to_content
 from ppcf_fed.frozen import Frozen
-from ppcf_fed.release.evaluation import EVALUATION, Evaluation
-from ppcf_fed.release.model import open_release
+from ppcf_fed.release.evaluation import Evaluation
+from ppcf_fed.release.model import EVALUATION
+from ppcf_fed.release.opening import open_release
 from ppcf_fed.release.summary import headline
 from ppcf_fed.settings import Study
 

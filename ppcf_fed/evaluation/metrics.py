@@ -1,4 +1,4 @@
-"""The referee, who may see real rows. What it measures is not private, and never enters a release."""
+"""The figures of metrics.json. They are measured on real rows, so they never enter a release."""
 
 from typing import Any
 
@@ -13,12 +13,38 @@ from ppcf_fed.explain.request import USUAL_K, Request
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Ints
 from ppcf_fed.policy import Policy
-from ppcf_fed.simulation.cohort import Cohort
+from ppcf_fed.release.model import Release
+from ppcf_fed.release.sampling import sample_batches
 
 Figures = dict[str, Any]
 
+METRICS_VERSION = 1
 BANDS = 12
 CATEGORIES_SHOWN = 12
+
+
+def header(train: Codes, test: Codes) -> Figures:
+    rows = {"train": len(train), "test": len(test)}
+    return {"format_version": METRICS_VERSION, "private": False, "rows": rows}
+
+
+def release_figures(
+    release: Release,
+    train: Codes,
+    test: Codes,
+    without_noise: Release | None,
+    policy: Policy,
+    subgroups: tuple[str, ...] | None = None,
+) -> Figures:
+    task, baseline = Task(release), Task(without_noise) if without_noise else None
+    synthetic = next(sample_batches(release, release.manifest.rows, release.manifest.seed, {}))
+    return {
+        "classifier": classifier_figures(task, test),
+        **({"without_noise": classifier_figures(baseline, test)} if baseline else {}),
+        "synthetic": synthetic_figures(task.schema, train, synthetic),
+        "explanations": explanation_figures(task, baseline, test, policy),
+        "subgroups": subgroup_figures(task, baseline, subgroups, (test, train, synthetic)),
+    }
 
 
 def classifier_figures(task: Task, test: Codes) -> Figures:
@@ -44,7 +70,7 @@ def synthetic_figures(schema: Schema, real: Codes, synthetic: Codes) -> Figures:
     }
 
 
-def explanation_figures(task: Task, baseline: Task, test: Codes, policy: Policy) -> Figures:
+def explanation_figures(task: Task, baseline: Task | None, test: Codes, policy: Policy) -> Figures:
     """On test patients with the unwanted decision: who gets an answer, and whether its advice is sound."""
     request = Request(
         k=min(USUAL_K, policy.max_k), method=policy.method, dice=policy.dice, margin=policy.margin
@@ -53,32 +79,31 @@ def explanation_figures(task: Task, baseline: Task, test: Codes, policy: Policy)
     own = test[~task.wins(test)][: 200 if policy.method == "search" else 3 if slowest else 20]
     query = Query(task, request, task.schema.rows(own), own, task.schema.wanted_decision)
     owners, rows = answer(query)
+    figures = {"patients": len(own), **answer_figures(query, owners, rows)}
+    if baseline is None:
+        return figures | {"helps_without_noise": None, "flips_without_noise": None}
     rise = baseline.classifier.log_odds(rows) - baseline.classifier.log_odds(own[owners])
-    return {
-        "patients": len(own),
-        **answer_figures(query, owners, rows),
+    return figures | {
         "helps_without_noise": mean(rise > 0 if query.wanted else rise < 0),
         "flips_without_noise": mean(baseline.wins(rows)),
     }
 
 
 def subgroup_figures(
-    task: Task, baseline: Task, columns: tuple[str, ...] | None, cohort: Cohort, synthetic: Codes
+    task: Task, baseline: Task | None, columns: tuple[str, ...] | None, tables: tuple[Codes, Codes, Codes]
 ) -> Figures:
-    """By column and category. The default columns are those that a patient cannot change."""
+    """Of the test, training and synthetic rows. By default, by the columns that a patient cannot change."""
     schema, figures = task.schema, dict[str, Figures]()
     for index, (name, spec) in enumerate(schema.columns.items()):
         usual = not spec.mutable and spec.levels <= CATEGORIES_SHOWN and name != schema.target
         if not isinstance(spec, Category) or not (usual if columns is None else name in columns):
             continue
         for code, category in enumerate(spec.categories):
-            test, real, fake = (
-                rows[rows[:, index] == code] for rows in (cohort.test, cohort.pooled, synthetic)
-            )
+            test, real, fake = (rows[rows[:, index] == code] for rows in tables)
             figures.setdefault(name, {})[category] = {
-                "share": len(real) / len(cohort.pooled),
+                "share": len(real) / len(tables[1]),
                 "auc": auc(task, test),
-                "auc_without_noise": auc(baseline, test),
+                "auc_without_noise": auc(baseline, test) if baseline else None,
                 "tvd1": scores.table_distance(schema, real, fake, 1) if len(real) and len(fake) else None,
             }
     return figures

@@ -27,6 +27,7 @@ class Reproduction:
         table = "the bundled nhanes table" if self.metrics["bundled_table"] else self.metrics["table"]
         return (
             f"Reproduced the {self.metrics['paper']} on {table}. NOT PRIVATE: there is no release.\n"
+            "Only you can read these files:\n"
             f"Metrics  {self.folder / 'metrics.json'}\n"
             f"Report   {self.folder / 'report.html'}"
         )

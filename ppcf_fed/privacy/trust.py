@@ -3,6 +3,7 @@
 from typing import Literal
 
 Trust = Literal["secure", "local", "central", "alone", "none"]
+Unit = Literal["patient", "row"]  # what the promise is for: a row, where nothing says whose it is
 
 
 def holds_against(trust: Trust, colluding: int) -> str:

@@ -2,8 +2,6 @@
 
 from ppcf_fed.frozen import Frozen
 
-EVALUATION = "evaluation.json"
-
 
 class Estimate(Frozen):
     value: float

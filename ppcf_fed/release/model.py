@@ -1,22 +1,23 @@
-"""A release in memory, and opening one from its folder."""
+"""A release in memory."""
 
-import json
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
+from typing import Annotated, Any
 
 from pydantic import Field
-from safetensors import SafetensorError
 
 from ppcf_fed.data.schema import Schema
-from ppcf_fed.errors import InputError
-from ppcf_fed.frozen import Frozen, unpack
+from ppcf_fed.frozen import Frozen, pack
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.generator import Generator
-from ppcf_fed.privacy.trust import Trust
+from ppcf_fed.models.pool import Pool
+from ppcf_fed.privacy.trust import Trust, Unit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, LAYOUT, WEIGHTS = "manifest.json", "model.json", "model.safetensors"
+LEDGER, EVALUATION, CHECKSUMS = "ledger.json", "evaluation.json", "SHA256SUMS"
 
 
 class Manifest(Frozen):
@@ -24,15 +25,22 @@ class Manifest(Frozen):
     private: bool
     epsilon: float | None
     delta: float
+    unit: Unit = "patient"
     trust: Trust
     colluding: int
     threshold: Annotated[float, Field(gt=0, lt=1)]
     warning: str | None = None
+    # Names for the reader, by which nothing is looked up. Format 1 has neither.
+    synthesizer: str | None = None
+    classifier: str | None = None
+    # Of synthetic.csv.
+    rows: int = 20_000
+    seed: int = 0
     table_schema: Schema = Field(alias="schema")
 
 
 class Model(Frozen):
-    generator: Generator
+    generator: Annotated[Generator | Pool, Field(union_mode="left_to_right")]
     classifier: Classifier
     outcomes_from_classifier: bool
 
@@ -41,21 +49,22 @@ class Model(Frozen):
 class Release:
     manifest: Manifest
     model: Model
+    records: Mapping[str, bytes] = field(default_factory=dict)  # the ledger, and any evaluation
+    # The types of the frame that it was fitted to. They are never stored.
+    dtypes: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """All that decides an answer, as it is stored."""
+        layout, weights = pack(self.model)
+        return {MANIFEST: self.manifest.model_dump_json(indent=2).encode(), LAYOUT: layout, WEIGHTS: weights}
+
+    @cached_property
+    def id(self) -> str:
+        """The SHA-256 of the first three lines of SHA256SUMS."""
+        return sha256(checksums(self.files)).hexdigest()
 
 
-def open_release(path: Path) -> Release:
-    """The release in `path`, which is its own folder or that of the run that wrote it."""
-    folder = path / "release" if (path / "release" / MANIFEST).is_file() else path
-    if not (folder / MANIFEST).is_file():
-        raise InputError(f"{path}: no release here. Name the `release` folder that `ppcf run` wrote.")
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if (version := manifest["format_version"]) == FORMAT_VERSION:
-            model = unpack(Model, (folder / LAYOUT).read_bytes(), (folder / WEIGHTS).read_bytes())
-            return Release(Manifest.model_validate(manifest), model)
-    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"{folder}: the release is damaged ({cause}). Copy it again, whole.") from None
-    raise InputError(
-        f"{folder}: the release has format {version}, and this is {FORMAT_VERSION}. Upgrade ppcf-fed."
-    )
+def checksums(files: Mapping[str, bytes]) -> bytes:
+    """As `sha256sum` writes them."""
+    return "".join(f"{sha256(content).hexdigest()}  {name}\n" for name, content in files.items()).encode()

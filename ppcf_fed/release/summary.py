@@ -17,8 +17,10 @@ def promise(manifest: Manifest) -> str:
         )
     return (
         f"The release is differentially private at ε = {manifest.epsilon:g} and δ = {manifest.delta:g}, for "
-        f"adding or removing one patient. This holds against "
+        f"adding or removing one {manifest.unit}. This holds against "
         f"{holds_against(manifest.trust, manifest.colluding)}."
+        + " No id says whose each row is, so a patient with several rows is protected less."
+        * (manifest.unit == "row")
     )
 
 
@@ -51,7 +53,7 @@ def summary(manifest: Manifest, spending: Spending) -> str:
         "The promise": fill(promise(manifest) + several * (spending.hospitals_per_patient > 1)),
         **({"Warning": fill(manifest.warning)} if manifest.warning else {}),
         "What is here": fill(
-            f"A model that flags {schema.target} = {schema.positive} from a risk of "
+            f"A model that flags {schema.target} = {' or '.join(schema.positives)} from a risk of "
             f"{manifest.threshold:.2%}, "
             f"a generator of synthetic patients with {len(schema.columns)} columns, and rows drawn from it. "
             "One ε covers all of it. Predictions, explanations and further synthetic rows cost nothing more."

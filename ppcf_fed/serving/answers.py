@@ -1,6 +1,5 @@
 """From the bytes of a request to the bytes of its answer."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,7 +11,7 @@ from ppcf_fed.errors import InputError
 from ppcf_fed.explain import wording
 from ppcf_fed.explain.explainer import Explanation
 from ppcf_fed.explain.request import Limits, checked
-from ppcf_fed.frozen import Floats, Record, pack
+from ppcf_fed.frozen import Floats, Record
 from ppcf_fed.provider import Provider
 from ppcf_fed.serving.contract import Patients, Question, most_patients
 
@@ -23,7 +22,7 @@ Work = Iterator[bytes]  # empty wherever it can pause, and at last the answer
 class Answers:
     def __init__(self, provider: Provider) -> None:
         self.provider, self.schema = provider, provider.task.schema
-        self.release = hashlib.sha256(pack(provider.release.model)[1]).hexdigest()
+        self.release = provider.release.id
 
     def predict(self, body: bytes, charge: Charge) -> Work:
         rows = self._rows(_parse(Patients, body))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppcf_fed.data.schema import Category
 from ppcf_fed.errors import InputError
+from ppcf_fed.plugins import registry
 from ppcf_fed.privacy.ledger import DRAFT
 from ppcf_fed.privacy.trust import holds_against
 from ppcf_fed.simulation.cohort import Cohort, Tables, read_tables, split_tables, tables_key
@@ -46,11 +47,8 @@ def check(scenario: Source, settings: Mapping[str, Any] | None = None) -> str:
 
 
 def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
-    from ppcf_server.plan import (  # after ppcf_fed.simulation has claimed `server`
-        ROW_COUNT,
-        make_plan,
-        shortage,
-    )
+    from ppcf_server.budget import CLASSIFIER, ROW_COUNT, SYNTHESIZER, shortage
+    from ppcf_server.ctgan.plan import make_plan
 
     schema, privacy, limit = scenario.data.table_schema, scenario.privacy, scenario.limit
     rows, hospitals = len(cohort.pooled), len(cohort.hospitals)
@@ -80,14 +78,15 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
         f"ε = {limit.epsilon:g} and δ = {limit.delta:g} hold against "
         f"{holds_against(privacy.trust, privacy.colluding)}. The budget will be spent about so:"
     )
-    plan = make_plan(scenario.synthesizer, together, noise, hospitals if privacy.trust == "secure" else 1)
+    parts = {"synthesizer": SYNTHESIZER}
+    if scenario.synthesizer.kind in registry.BUILT_IN["synthesizers"]:
+        plan = make_plan(scenario.synthesizer, together, noise, hospitals if privacy.trust == "secure" else 1)
+        parts = {
+            "column histograms": plan.encoding,
+            "wide discriminators": plan.wide,
+            "deep discriminators": plan.deep,
+        }
     left = limit.capacity / limit.model_copy(update={"draft": None}).capacity
-    shares = {
-        f"{DRAFT} (spent already)": 1 - left,
-        "row count": left * ROW_COUNT,
-        "column histograms": left * plan.encoding,
-        "wide discriminators": left * plan.wide,
-        "deep discriminators": left * plan.deep,
-        "classifier": left * plan.classifier,
-    }
+    parts = {"row count": ROW_COUNT, **parts, "classifier": CLASSIFIER}
+    shares = {f"{DRAFT} (spent already)": 1 - left} | {name: left * part for name, part in parts.items()}
     return [*(fill(line, 100) for line in lines), *(f"{s:7.1%}  {name}" for name, s in shares.items() if s)]

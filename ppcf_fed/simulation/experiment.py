@@ -1,61 +1,58 @@
-"""One scenario, trained and refereed."""
+"""One scenario, trained and evaluated."""
 
 import json
 import time
-from dataclasses import asdict
-from hashlib import sha256
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import InputError
 from ppcf_fed.evaluation import metrics as evaluation
-from ppcf_fed.evaluation.metrics import Figures
+from ppcf_fed.evaluation.metrics import Figures, header, release_figures
 from ppcf_fed.evaluation.reports.run import write_run_report
 from ppcf_fed.explain.task import Task
-from ppcf_fed.release.model import MANIFEST, Release, open_release
-from ppcf_fed.release.sampling import sample_batches
-from ppcf_fed.release.spending import LEDGER, Spending
-from ppcf_fed.release.summary import summary
-from ppcf_fed.settings import Privacy, Synthesizer
-from ppcf_fed.simulation.cohort import Cohort, row_hashes
-from ppcf_fed.simulation.parties import Host, federate, in_process
+from ppcf_fed.provider import Provider
+from ppcf_fed.release.model import LEDGER, Release
+from ppcf_fed.release.spending import Spending
+from ppcf_fed.release.writing import write_release
+from ppcf_fed.simulation.cohort import Cohort
+from ppcf_fed.simulation.comparison import without_noise
+from ppcf_fed.simulation.parties import Host, federate, groups, in_process
 from ppcf_fed.simulation.scenario.model import Scenario
 
-METRICS_VERSION = 1
 HOSPITALS_MEASURED = 100
 FEWEST_ATTACKED = 50
 
-# The runs of a sweep mostly share one baseline.
-_baselines: dict[str, Task] = {}
 
-
-def conduct(scenario: Scenario, cohort: Cohort, folder: Path, host: Host = in_process) -> Figures:
-    """Train, measure, and write the release, the metrics and the report into `folder`."""
-    groups = _groups(scenario, cohort)
+def conduct(
+    scenario: Scenario,
+    cohort: Cohort,
+    folder: Path,
+    host: Host = in_process,
+    on_release: Callable[[], None] = lambda: None,
+) -> Figures:
+    """Train, and write the release into `folder`. Then measure it, and write the metrics and the report."""
+    together = groups(scenario, cohort.hospitals)
     if scenario.attacks.names():
-        _require_rows(groups[0], cohort.test)
-    # Under `alone` each hospital has a release, and the first one's stands for the run.
-    folders = [folder / "release", *(folder / "alone" / str(n + 1) for n in range(1, len(groups)))]
+        _require_rows(together[0], cohort.test)
     start = time.perf_counter()
-    traffic = [
-        federate(scenario, group, release, host) for group, release in zip(groups, folders, strict=True)
-    ]
+    trained = [federate(scenario, group, host) for group in together]
     seconds = time.perf_counter() - start
-    for release in folders if scenario.explanations.baseline else ():
-        _withhold(release)
-    releases = list(map(open_release, folders))
-    baseline = Task(releases[0]) if scenario.privacy.trust == "none" else _baseline(scenario, cohort)
-    each = [_measure(scenario, cohort, release, baseline) for release in releases]
+    releases = [_withheld(t.release) if scenario.explanations.baseline else t.release for t in trained]
+    # Under `alone` each hospital has a release, and the first one's stands for the run.
+    for number, release in enumerate(releases, 1):
+        write_release(folder / (f"alone/{number}" if number > 1 else "release"), release)
+    on_release()
+
+    baseline = _baseline(scenario, cohort, releases[0])
+    terms = baseline, scenario.explanations, scenario.data.subgroups
     metrics: Figures = {
-        "format_version": METRICS_VERSION,
-        "private": False,
-        **_average(each),
-        "without_noise": evaluation.classifier_figures(baseline, cohort.test),
-        "federation": {"hospitals": len(cohort.hospitals), **asdict(traffic[0])},
-        "rows": {"train": len(cohort.pooled), "test": len(cohort.test)},
+        **_average([release_figures(release, cohort.pooled, cohort.test, *terms) for release in releases]),
+        **header(cohort.pooled, cohort.test),
+        "federation": {"hospitals": len(cohort.hospitals), **asdict(trained[0].traffic)},
         "hospitals": _by_hospital(cohort, releases),
         "seconds": {"train": seconds},
     }
@@ -66,21 +63,12 @@ def conduct(scenario: Scenario, cohort: Cohort, folder: Path, host: Host = in_pr
         )
 
         start = time.perf_counter()
-        stage = Stage(scenario, releases[0], Spending.read(folders[0]), groups[0], cohort.test)
+        stage = Stage(scenario, releases[0], Spending.of_release(releases[0]), together[0], cohort.test)
         metrics |= {"provider": scenario.explanations.model_dump(), "attacks": attack_figures(stage)}
         metrics["seconds"]["attacks"] = time.perf_counter() - start
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=2))
-    write_run_report(folder, scenario.explanations.policy)
+    write_run_report(folder, Provider(releases[0], scenario.explanations.policy), metrics)
     return metrics
-
-
-def _groups(scenario: Scenario, cohort: Cohort) -> list[dict[str, Codes]]:
-    """Who trains with whom. Beyond this and the noise, every `trust` is the same protocol."""
-    if scenario.privacy.trust == "central":
-        return [{"curator": cohort.pooled}]
-    if scenario.privacy.trust == "alone":
-        return [{name: codes} for name, codes in cohort.hospitals.items()]
-    return [cohort.hospitals]
 
 
 def _require_rows(hospitals: dict[str, Codes], test: Codes) -> None:
@@ -91,45 +79,19 @@ def _require_rows(hospitals: dict[str, Codes], test: Codes) -> None:
             )
 
 
-def _withhold(folder: Path) -> None:
+def _withheld(release: Release) -> Release:
     """A run that studies a baseline is marked as not private, though no real row enters its release."""
-    manifest = open_release(folder).manifest.model_copy(update={"private": False})
-    spending = Spending.read(folder).model_copy(update={"private": False})
-    texts = {MANIFEST: manifest.model_dump_json(indent=2), LEDGER: spending.model_dump_json(indent=2)}
-    for name, text in (texts | {"summary.txt": summary(manifest, spending)}).items():
-        (folder / name).write_bytes(text.encode())
+    spending = Spending.of_release(release).model_copy(update={"private": False})
+    manifest = release.manifest.model_copy(update={"private": False})
+    return replace(release, manifest=manifest, records={**release.records, LEDGER: spending.as_json()})
 
 
-def _baseline(scenario: Scenario, cohort: Cohort) -> Task:
-    """The classifier of `trust: none`. Without noise, how the rows are split makes no difference."""
-    noiseless = Scenario.model_construct(
-        data=scenario.data,
-        classifier=scenario.classifier,
-        privacy=Privacy(trust="none"),
-        synthesizer=Synthesizer(discriminators="wide", rows=1),
-    )
-    key = (
-        noiseless.training(1).model_dump_json()
-        + sha256(np.sort(row_hashes(cohort.pooled, 0)).data).hexdigest()
-    )
-    if key not in _baselines:
-        if len(_baselines) >= 32:
-            _baselines.clear()
-        with TemporaryDirectory() as scratch:
-            federate(noiseless, {"everyone": cohort.pooled}, Path(scratch, "release"))
-            _baselines[key] = Task(open_release(Path(scratch)))
-    return _baselines[key]
-
-
-def _measure(scenario: Scenario, cohort: Cohort, release: Release, baseline: Task) -> Figures:
-    task = Task(release)
-    synthetic = next(sample_batches(release, scenario.synthesizer.rows, scenario.seed, {}))
-    return {
-        "classifier": evaluation.classifier_figures(task, cohort.test),
-        "synthetic": evaluation.synthetic_figures(task.schema, cohort.pooled, synthetic),
-        "explanations": evaluation.explanation_figures(task, baseline, cohort.test, scenario.explanations),
-        "subgroups": evaluation.subgroup_figures(task, baseline, scenario.data.subgroups, cohort, synthetic),
-    }
+def _baseline(scenario: Scenario, cohort: Cohort, release: Release) -> Release | None:
+    if not scenario.evaluation.without_noise:
+        return None
+    if scenario.privacy.trust == "none":
+        return release
+    return without_noise(scenario.data.table_schema, scenario.classifier, cohort.pooled)
 
 
 def _by_hospital(cohort: Cohort, releases: list[Release]) -> Figures:

@@ -1,4 +1,4 @@
-"""A run's folder. An earlier run stays as it is until the new one is complete."""
+"""A run's folder. An earlier run stays as it is until the new one has something whole to put there."""
 
 import os
 import shutil
@@ -8,10 +8,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ppcf_fed.errors import InputError
+from ppcf_fed.errors import InputError, writing
+from ppcf_fed.release.writing import restrict
 
 OUTPUTS = ("release", "alone", "sweep.csv", "metrics.json", "report.html")
 WORKSPACE = ".ppcf"  # also the sign that the outputs beside it are ours to replace
+PUBLISHED = "published"  # in a draft whose first part is out already
 
 
 @contextmanager
@@ -34,25 +36,38 @@ def staged(out: Path) -> Iterator[Path]:
     try:
         _move_in(ready, out)  # what a run that was killed in its last instant left undone
         shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir()
-        yield draft
-        flush(draft)
-        for name in OUTPUTS:
-            if (out / name).exists() and not (draft / name).exists():
-                (draft / f"{name}.gone").touch()
-        draft.rename(ready)  # the one step at which the new run takes the old one's place
-        _move_in(ready, out)
+        draft.mkdir(mode=0o700)
+        with writing(out):
+            yield draft
+            publish(draft)
     finally:
         _move_in(ready, out)
         shutil.rmtree(draft, ignore_errors=True)
         lock.release()
 
 
-def flush(folder: Path) -> None:
+def publish(draft: Path) -> None:
+    """Put what the draft holds so far in the earlier run's place. What it gets later is added to that."""
+    out, ready = draft.parents[1], draft.with_name("ready")
+    seal(draft)
+    for name in OUTPUTS:
+        if (out / name).exists() and not (draft / name).exists() and not (draft / PUBLISHED).exists():
+            (draft / f"{name}.gone").touch()
+    draft.rename(ready)  # the one step at which the new run takes the old one's place
+    _move_in(ready, out)
+    draft.mkdir(mode=0o700)
+    (draft / PUBLISHED).touch()
+
+
+def seal(folder: Path) -> None:
+    """Get a run's files onto the disk, with those that are measured on real rows for their owner alone."""
     for path in folder.rglob("*"):
         if path.is_file():
             with path.open("ab") as file:
                 os.fsync(file.fileno())
+    for path in folder.glob("*"):
+        if path.is_file():
+            restrict(path)
 
 
 def _move_in(ready: Path, out: Path) -> None:

@@ -1,40 +1,70 @@
-"""Running the server and the hospitals, as real Flower apps, on a grid."""
+"""Running the server and the hospitals' real Flower app on a grid."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from flwr.app import Context, RecordDict
+import numpy as np
+from flwr.app import Context
 
 import ppcf_clients.app
-import ppcf_server.app
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.federation.runtimes.local import Deliver, DirectGrid, Nodes, Traffic
-from ppcf_fed.federation.transport import SERVER_NODE
-from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts, losses, run_config
+from ppcf_fed.federation.runtimes.ray.cluster import cluster
+from ppcf_fed.release.model import Release
+from ppcf_fed.release.opening import open_release
+from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts, losses
 from ppcf_fed.simulation.scenario import Scenario
 from ppcf_fed.threads import one_thread
+from ppcf_server.app import coordinate
 
 # All that a runtime is: somewhere to keep the hospitals while messages are delivered to them.
 Host = Callable[[list[Context]], AbstractContextManager[Deliver]]
+
+
+@dataclass(frozen=True)
+class Trained:
+    release: Release
+    traffic: Traffic
 
 
 def in_process(contexts: list[Context]) -> AbstractContextManager[Deliver]:
     return nullcontext(Nodes(ppcf_clients.app.app, contexts).deliver)
 
 
-def federate(
-    scenario: Scenario, hospitals: dict[str, Codes], release: Path, host: Host = in_process
-) -> Traffic:
-    """Have these hospitals train together, and the server write the release."""
+@contextmanager
+def hosted(scenario: Scenario) -> Iterator[Host]:
+    """The scenario's runtime, ready for the length of the block."""
+    if scenario.runtime != "ray":
+        yield in_process
+        return
+    with cluster(scenario.ray) as workers:
+        from ppcf_fed.simulation.ray_runtime.work import in_actors
+
+        yield partial(in_actors, workers)
+
+
+def groups(scenario: Scenario, hospitals: dict[str, Codes]) -> list[dict[str, Codes]]:
+    """Who trains with whom. Beyond this and the noise, every `trust` is the same protocol."""
+    if scenario.privacy.trust == "central":
+        return [{"curator": np.concatenate(list(hospitals.values()))}]
+    if scenario.privacy.trust == "alone":
+        return [{name: codes} for name, codes in hospitals.items()]
+    return [hospitals]
+
+
+def federate(scenario: Scenario, hospitals: dict[str, Codes], host: Host = in_process) -> Trained:
+    """Have these hospitals train together."""
     if scenario.runtime == "flower" and host is in_process:
         from ppcf_fed.simulation.rehearsal import rehearse
 
-        with one_thread():
-            return rehearse(scenario, hospitals, release)
+        with TemporaryDirectory() as scratch, one_thread():
+            traffic = rehearse(scenario, hospitals, Path(scratch, "release"))
+            return Trained(open_release(Path(scratch)), traffic)
     contexts = hospital_contexts(scenario, hospitals)
-    config = run_config(scenario, len(hospitals), release)
     with host(contexts) as deliver, one_thread():
         grid = DirectGrid([c.node_id for c in contexts], deliver, losses(scenario, list(hospitals)))
-        ppcf_server.app.app(grid, Context(RUN_ID, SERVER_NODE, {}, RecordDict(), config))
-    return grid.traffic
+        return Trained(coordinate(grid, RUN_ID, scenario.training(len(hospitals))), grid.traffic)

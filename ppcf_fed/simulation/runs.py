@@ -1,7 +1,6 @@
 """`ppcf run`: from a scenario to a folder with a release, its metrics and a report."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from textwrap import fill
 from typing import Any
@@ -9,16 +8,18 @@ from typing import Any
 from ppcf_fed import progress as progress_bars
 from ppcf_fed.errors import InputError
 from ppcf_fed.evaluation.reports.verdict import verdict
-from ppcf_fed.federation.runtimes.ray.cluster import cluster
 from ppcf_fed.policy import Policy
 from ppcf_fed.provider import Provider
-from ppcf_fed.release.evaluation import EVALUATION, Evaluation
-from ppcf_fed.release.model import open_release
+from ppcf_fed.release.evaluation import Evaluation
+from ppcf_fed.release.model import EVALUATION
+from ppcf_fed.release.opening import open_release
 from ppcf_fed.release.summary import headline
 from ppcf_fed.simulation.cohort import load_cohort
-from ppcf_fed.simulation.folder import staged
+from ppcf_fed.simulation.folder import publish, staged
 from ppcf_fed.simulation.scenario import Scenario, load_variants
 from ppcf_fed.simulation.sweeps import Sweep, sweep
+
+SHARE, KEEP = "(may be shared)", "(NOT PRIVATE: only you can read it)"
 
 
 class Run(Provider):
@@ -31,22 +32,20 @@ class Run(Provider):
         self.folder, self.metrics = folder, metrics
 
     def __str__(self) -> str:
-        ours, baseline = (self.metrics[key]["auc"] for key in ("classifier", "without_noise"))
-        auc = (
-            "needs both outcomes in the test rows"
-            if ours is None
-            else f"{ours:.3f} ({baseline:.3f} with no privacy)"
-        )
-        evaluation = self.folder / "release" / EVALUATION
-        sums = Evaluation.model_validate_json(evaluation.read_bytes()) if evaluation.exists() else None
+        ours, baseline = self.metrics["classifier"]["auc"], self.metrics.get("without_noise", {}).get("auc")
+        auc = "needs both outcomes in the test rows" if ours is None else f"{ours:.3f}"
+        auc += "" if baseline is None else f" ({baseline:.3f} with no privacy)"
+        evaluation = self.release.records.get(EVALUATION)
+        sums = Evaluation.model_validate_json(evaluation) if evaluation else None
         lines = [
             *headline(self.manifest),
             f"Classifier AUC       {auc}",
             f"Two-column distance  {self.metrics['synthetic']['tvd2']:.3f} (0 is identical to the real rows)",
             *([f"From private sums, as a deployment would report:\n{sums}"] if sums else []),
             *([f"\n{fill(verdict(self.metrics), 100)}\n"] if "attacks" in self.metrics else []),
-            f"Release              {self.folder / 'release'}",
-            f"Report               {self.folder / 'report.html'}",
+            f"Release              {self.folder / 'release'}  {SHARE if self.manifest.private else KEEP}",
+            f"Report               {self.folder / 'report.html'}  {KEEP}",
+            f"Metrics              {self.folder / 'metrics.json'}  {KEEP}",
         ]
         return "\n".join(lines)
 
@@ -73,12 +72,12 @@ def _run_once(scenario: Scenario, out: Path) -> Run:
             raise InputError(f"{out}: holds a sweep. Give this run another folder.")
         # These are slow to import, so any fault in the input is reported first.
         from ppcf_fed.simulation.experiment import conduct
+        from ppcf_fed.simulation.parties import hosted
 
-        if scenario.runtime != "ray":
-            metrics = conduct(scenario, cohort, draft)
-        else:
-            with cluster(scenario.ray) as workers:
-                from ppcf_fed.simulation.ray_runtime.work import in_actors
+        def on_release() -> None:
+            publish(draft)
+            progress_bars.say(f"The release is written to {out / 'release'}. Measuring it now.")
 
-                metrics = conduct(scenario, cohort, draft, partial(in_actors, workers))
+        with hosted(scenario) as host:
+            metrics = conduct(scenario, cohort, draft, host, on_release)
     return Run(out, metrics, scenario.explanations.policy)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import cast
 
 from flwr.app import Context, Message
@@ -26,7 +24,7 @@ from ppcf_fed.federation.runtimes.local import Deliver
 from ppcf_fed.federation.transport import Packed, from_content
 from ppcf_fed.frozen import unpack
 from ppcf_fed.privacy import secure_sum
-from ppcf_fed.release.model import Release, open_release
+from ppcf_fed.release.model import Release
 from ppcf_fed.simulation.parties import Host, federate, in_process
 from ppcf_fed.simulation.scenario import Scenario
 
@@ -34,11 +32,8 @@ WATCHED = 8  # hospitals whose own replies are kept
 
 
 def shadow_run(scenario: Scenario, hospitals: dict[str, Codes], host: Host = in_process) -> Release:
-    few_rows = scenario.synthesizer.model_copy(update={"rows": 1})
-    scenario = scenario.model_copy(update={"runtime": "local", "synthesizer": few_rows})
-    with TemporaryDirectory() as scratch, progress.shown(enabled=False):
-        federate(scenario, hospitals, Path(scratch, "release"), host)
-        return open_release(Path(scratch))
+    with progress.shown(enabled=False):
+        return federate(scenario.model_copy(update={"runtime": "local"}), hospitals, host).release
 
 
 def overheard(listen: Callable[[list[Context], list[Message], list[Message]], None]) -> Host:

@@ -17,8 +17,9 @@ from ppcf_fed.evaluation.reports.results import Result, setting_text
 from ppcf_fed.evaluation.reports.sweep import write_sweep_report
 from ppcf_fed.federation.runtimes.ray.cluster import cluster
 from ppcf_fed.release.frames import as_text
+from ppcf_fed.release.writing import restrict
 from ppcf_fed.simulation.cohort import Tables, read_tables, tables_key
-from ppcf_fed.simulation.folder import WORKSPACE, flush, staged
+from ppcf_fed.simulation.folder import WORKSPACE, seal, staged
 from ppcf_fed.simulation.jobs import Job, Outcome, perform
 from ppcf_fed.simulation.scenario import Scenario, Variant
 
@@ -38,6 +39,7 @@ class Sweep:
             + (f", {self.reused} of them kept from before." if self.reused else "."),
             f"Table   {self.folder / 'sweep.csv'}",
             f"Report  {self.folder / 'report.html'}",
+            "Both are measured on real rows, so they are NOT PRIVATE. Only you can read them.",
         ]
         return "\n".join(lines)
 
@@ -111,8 +113,9 @@ def _keep(files: dict[str, bytes], destination: Path, scratch: Path) -> None:
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-        flush(folder)
-        destination.parent.mkdir(exist_ok=True)
+        seal(folder)
+        restrict(folder)  # a sweep's releases spend the same patients' budgets many times over
+        destination.parent.mkdir(mode=0o700, exist_ok=True)
         folder.rename(destination)
 
 

@@ -71,6 +71,7 @@ class Federation:
         self.members: dict[int, Enrolled] = {}
         self.charges: dict[str, list[Charge]] = {}
         self.repeatable_noise = False
+        self.unit = training.unit
         self.noisy_rows = 0.0  # once they are counted
 
     def enrol(self) -> None:
@@ -102,6 +103,10 @@ class Federation:
         """The held-out patients have had no part in anything so far, so their budget is whole."""
         self._unspent, self._shares_to_come = self.training.limit.capacity, 1.0
         self.charges = {member.name: [] for member in self.members.values()}
+
+    @property
+    def shares_left(self) -> float:
+        return self._shares_to_come
 
     def add_share(self, share: float) -> None:
         """Make room for a question that the plan did not foresee. The rounds to come pay for it."""

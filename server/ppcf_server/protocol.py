@@ -2,63 +2,61 @@
 
 import numpy as np
 
-from ppcf_fed.release.model import Manifest, Model, Release
-from ppcf_server.census import Census
-from ppcf_server.classifier import balanced_threshold, train_classifier
-from ppcf_server.deep import train_deep
-from ppcf_server.design import additive_design
-from ppcf_server.encoder import encode, encode_publicly
+from ppcf_fed.plugins import registry
+from ppcf_fed.release.model import LEDGER, Manifest, Model, Release
+from ppcf_fed.release.spending import Spending
+from ppcf_server.budget import ROW_COUNT, SYNTHESIZER, shortage
 from ppcf_server.federation import Federation
-from ppcf_server.generator import GeneratorTrainer
-from ppcf_server.interactions import with_interactions
-from ppcf_server.plan import ROW_COUNT, make_plan, shortage
-from ppcf_server.wide import train_wide
-
-CLASSIFIER_ROWS = 10_000
+from ppcf_server.seam import PluginOracle
+from ppcf_server.stored import POOL_ROWS, as_classifier, as_generator
 
 
 def train(federation: Federation) -> Release:
     training = federation.training
     schema, random = training.table_schema, np.random.default_rng(training.seed)
+    synthesizer = registry.build("synthesizers", training.synthesizer.kind, training.synthesizer.options)
+    learner = registry.build("classifiers", training.classifier.kind, training.classifier.options)
 
-    # 1. The hospitals check their tables and publish the keys of the secure sum.
+    # 1. The hospitals check the run's terms, and publish the keys of secure aggregation.
     federation.enrol()
 
-    # 2. A noisy count of the patients settles how the rest of the budget is split.
-    census, noise = Census(federation), federation.sigma(1.0)
-    census.count(ROW_COUNT)
-    noisy_parties = 1 if training.trust == "local" else len(federation.members)  # `noise` counts the others
-    plan = make_plan(training.synthesizer, census.rows, noise, noisy_parties)
+    # 2. A noisy count of the patients settles how finely to ask from here on.
+    oracle = PluginOracle(federation, random)
+    oracle.count(ROW_COUNT)
 
-    # 3. Noisy histograms give each column its cells.
-    encoder = encode if plan.recipe.private_encoding else encode_publicly
-    trainer = GeneratorTrainer(schema, *encoder(census, schema, plan.encoding), plan, training.seed)
+    # 3. The synthesizer learns from noisy sums.
+    oracle.turn_to_synthesizer(SYNTHESIZER)
+    fitted = synthesizer.fit(oracle, POOL_ROWS, random)
+    generator = as_generator(fitted, schema, oracle.encoding)
 
-    # 4. The hospitals train discriminators, and the generator is trained against them.
-    # Only the wide tables can rule out that columns interact.
-    interacting = train_wide(census, trainer, schema, plan, random) if plan.wide else True
-    if plan.deep:
-        train_deep(federation, trainer, plan, random)
-    generator = trainer.finished()
+    # 4. The classifier learns from synthetic rows, and from more noisy sums.
+    oracle.turn_to_classifier(generator)
+    classifier = as_classifier(learner.fit(oracle, random), schema, oracle.encoding)
 
-    # 5. The classifier starts from synthetic rows, and takes a few private steps on the real ones.
-    synthetic = generator.sample(CLASSIFIER_ROWS, random)
-    design, kind = additive_design(schema, generator.encoding, synthetic), training.classifier.kind
-    if kind == "mlp" or (kind == "auto" and interacting):
-        design = with_interactions(design, synthetic, schema.labels(synthetic), random, always=kind == "mlp")
-    classifier = train_classifier(federation, design, synthetic, census, plan.classifier)
-    federation.noisy_rows = census.rows
-
-    threshold, positive = training.classifier.threshold, float(classifier.risk(synthetic).mean())
+    federation.noisy_rows = oracle.rows
+    threshold, positive = training.classifier.threshold, float(classifier.risk(oracle.background).mean())
     manifest = Manifest(
         table_schema=schema,
         threshold=balanced_threshold(positive) if threshold == "balanced" else threshold,
         epsilon=training.limit.epsilon,
         delta=training.limit.delta,
         private=training.limit.epsilon is not None and not federation.repeatable_noise,
+        unit=federation.unit,
         trust=training.trust,
         colluding=training.colluding,
-        warning=shortage(census.rows, noise, len(schema.columns), min(positive, 1 - positive)),
+        warning=shortage(oracle.rows, oracle.whole_noise, len(schema.columns), min(positive, 1 - positive)),
+        synthesizer=training.synthesizer.kind,
+        classifier=training.classifier.kind,
+        rows=training.synthesizer.rows,
+        seed=training.seed,
     )
-    model = Model(generator=generator, classifier=classifier, outcomes_from_classifier=plan.recipe.relabelled)
-    return Release(manifest, model)
+    # The others' rows keep their own outcomes, so that they are compared as their authors made them.
+    relabelled = training.synthesizer.kind == "dp-ctgan"
+    model = Model(generator=generator, classifier=classifier, outcomes_from_classifier=relabelled)
+    spending = Spending.of(training.limit, federation.charges, manifest)
+    return Release(manifest, model, {LEDGER: spending.as_json()})
+
+
+def balanced_threshold(mean_risk: float) -> float:
+    """For calibrated risks, their mean makes sensitivity plus specificity as high as can be."""
+    return min(max(float(f"{mean_risk:.3g}"), 1e-6), 0.999)

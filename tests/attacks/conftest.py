@@ -1,7 +1,7 @@
 import pytest
 
 from ppcf_fed.evaluation.attacks.playing import Stage
-from ppcf_fed.release.model import open_release
+from ppcf_fed.release.opening import open_release
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.scenario import load_scenario
@@ -21,7 +21,7 @@ def stage(quickstart):
     def make(settings=None):
         keys = {"privacy.noise_seed": 0, "synthesizer.discriminators": "wide", "hospitals.count": 2}
         scenario = load_scenario("quickstart", (keys | (settings or {})).items())
-        cohort, spending = load_cohort(scenario), Spending.read(quickstart.folder / "release")
+        cohort, spending = load_cohort(scenario), Spending.of_release(quickstart.release)
         return Stage(scenario, open_release(quickstart.folder), spending, cohort.hospitals, cohort.test)
 
     return make
@@ -30,12 +30,12 @@ def stage(quickstart):
 @pytest.fixture
 def hasty_server(monkeypatch):
     """Fitting the generator takes most of a run's time, and has no bearing on what hospitals send."""
-    from ppcf_server.generator import GeneratorTrainer
+    from ppcf_server.ctgan.generator import GeneratorTrainer
 
     fit = GeneratorTrainer.fit
     monkeypatch.setattr(
         GeneratorTrainer, "fit", lambda self, steps, *a, **k: fit(self, min(steps, 2), *a, **k)
     )
-    monkeypatch.setattr("ppcf_server.wide.RESTARTS", 0)
-    monkeypatch.setattr("ppcf_server.protocol.CLASSIFIER_ROWS", 1000)
-    monkeypatch.setattr("ppcf_server.deep.JUDGED_ROWS", 10)
+    monkeypatch.setattr("ppcf_server.ctgan.wide.RESTARTS", 0)
+    monkeypatch.setattr("ppcf_server.seam.BACKGROUND_ROWS", 1000)
+    monkeypatch.setattr("ppcf_server.ctgan.deep.JUDGED_ROWS", 10)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import ppcf_clients.deep
 import ppcf_clients.hospital
 import ppcf_clients.statistics
-import ppcf_server.encoder
+import ppcf_server.ctgan.encoder
 from ppcf_fed.evaluation.attacks.audit import game as audit
 from ppcf_fed.evaluation.attacks.audit.canaries import lower_bound
 from ppcf_fed.evaluation.reports.verdict import alarming, verdict
@@ -89,7 +89,7 @@ def test_the_checks_expose_noise_reused_between_rounds(stage, monkeypatch, unpai
 
 
 def test_the_checks_expose_bin_edges_read_from_the_data(stage, monkeypatch):
-    contexts, edges, seen = parties.hospital_contexts, ppcf_server.encoder._edges, {}
+    contexts, edges, seen = parties.hospital_contexts, ppcf_server.ctgan.encoder._edges, {}
 
     def peek(scenario, hospitals):
         seen.update(
@@ -102,7 +102,7 @@ def test_the_checks_expose_bin_edges_read_from_the_data(stage, monkeypatch):
         return np.union1d(cuts, seen["bmi"].max()) if spec.label == "BMI" else cuts
 
     monkeypatch.setattr(parties, "hospital_contexts", peek)
-    monkeypatch.setattr(ppcf_server.encoder, "_edges", cut_at_the_largest_value)
+    monkeypatch.setattr(ppcf_server.ctgan.encoder, "_edges", cut_at_the_largest_value)
     assert failed(audit.audit_figures(stage(), CHECKS_ONLY)) == {"public_requests": "column histograms"}
 
 

@@ -13,7 +13,7 @@ from ppcf_fed.frozen import pack, unpack
 from ppcf_fed.models.tables import Axis
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.privacy.secure_sum import new_private_key, public_key
-from ppcf_server.census import EVERYONE
+from ppcf_server.oracle import EVERYONE
 from tests.support import SCHEMA, patients
 
 AGREED = Schema.model_validate(SCHEMA)

@@ -9,6 +9,7 @@ import pytest
 from ppcf_clients.records import HELD_OUT, TRAINING, load_records
 from ppcf_fed.errors import InputError, TrainingError
 from ppcf_fed.federation.storage import StorageError
+from ppcf_fed.release.writing import write_release
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.nodes import losses
 from ppcf_fed.simulation.parties import federate
@@ -166,7 +167,7 @@ def test_a_rehearsals_folders_give_the_simulations_release(table, tmp_path, sett
     hospitals = load_cohort(scenario).hospitals
     rehearsal = Folders(tmp_path, *set_up(scenario, hospitals, tmp_path))
     ours = files(rehearsal.run(losses=losses(scenario, list(hospitals))))
-    federate(scenario, hospitals, tmp_path / "local")
+    write_release(tmp_path / "local", federate(scenario, hospitals).release)
     for name in ("model.safetensors", "synthetic.csv"):
         assert ours[name] == files(tmp_path / "local")[name]
 

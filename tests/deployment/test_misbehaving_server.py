@@ -9,7 +9,7 @@ from ppcf_fed.frozen import unpack
 from ppcf_fed.models.tables import Axis
 from ppcf_fed.privacy import secure_sum
 from ppcf_fed.privacy.ledger import Limit
-from ppcf_server.census import EVERYONE
+from ppcf_server.oracle import EVERYONE
 from tests.deployment.consortia import AGREED, ROWS
 from tests.support import independent_epsilon
 

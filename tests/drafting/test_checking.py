@@ -48,7 +48,7 @@ def test_every_fault_at_once(tmp_path, ppcf):
 
 def test_the_plan_is_what_a_run_spends(quickstart):
     planned = [line.split("%  ") for line in check("quickstart").splitlines() if "%  " in line]
-    spent = Spending.read(quickstart.folder / "release").shares()
+    spent = Spending.of_release(quickstart.release).shares()
     for share, purpose in planned:
         words = purpose.split()
         taken = sum(part for name, part in spent.items() if name.split()[0] == words[0])

@@ -17,4 +17,4 @@ def test_a_release_of_format_1_opens_and_decides_as_it_did():
     assert release.predict(PATIENT).risk[0] == pytest.approx(0.68596694)
     assert release.explain(PATIENT).counterfactuals[0]
     assert release.sample(5000, seed=0).age.mean() == pytest.approx(54.5, abs=2)
-    assert sum(Spending.read(STORED).shares().values()) == pytest.approx(1, abs=1e-3)
+    assert sum(Spending.of_release(release.release).shares().values()) == pytest.approx(1, abs=1e-3)

@@ -2,7 +2,7 @@ import numpy as np
 
 from ppcf_fed.data.schema import Schema
 from ppcf_fed.models.encoding import Cells, Density
-from ppcf_server.design import additive_design
+from ppcf_server.classifier.design import additive_design
 
 
 def test_a_lump_of_noise_far_out_does_not_stretch_the_slope_there():

@@ -33,7 +33,7 @@ def test_a_failed_run_leaves_the_earlier_one_as_it_was(quickstart, table, monkey
         raise failure
 
     before = files(quickstart.folder)
-    monkeypatch.setattr(ppcf_server.protocol, "train_classifier", fail)
+    monkeypatch.setattr(ppcf_server.protocol, "as_classifier", fail)
     with pytest.raises(failure):
         ppcf_fed.run(scenario_for(table), quickstart.folder)
     assert files(quickstart.folder) == before
@@ -42,7 +42,7 @@ def test_a_failed_run_leaves_the_earlier_one_as_it_was(quickstart, table, monkey
 def test_the_release_holds_only_what_it_should(quickstart):
     release = files(quickstart.folder / "release")
     assert set(release) == {
-        *("manifest.json", "ledger.json", "summary.txt"),
+        *("manifest.json", "ledger.json", "summary.txt", "SHA256SUMS"),
         *("synthetic.csv", "model.json", "model.safetensors"),
     }
     for name in ("manifest.json", "summary.txt", "model.json"):

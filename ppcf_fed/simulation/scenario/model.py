@@ -11,7 +11,7 @@ from ppcf_fed.data.schema import Category, Name, Schema, require_distinct
 from ppcf_fed.errors import suggest
 from ppcf_fed.frozen import added
 from ppcf_fed.privacy.ledger import Limit
-from ppcf_fed.settings import MAX_HOSPITALS, Section, Simulated, Training
+from ppcf_fed.settings import MAX_HOSPITALS, Evaluation, Section, Simulated, Training
 from ppcf_fed.simulation.scenario.attacks import Attacks, Explanations
 
 
@@ -111,6 +111,7 @@ class Scenario(Simulated):
     data: Data
     hospitals: Hospitals = Hospitals()
     explanations: Explanations = Explanations()
+    evaluation: Evaluation = Evaluation()
     attacks: Attacks = Attacks()
     sweep: None = None  # the loader expands it; it is here so that a misspelling gets a suggestion
 
@@ -140,4 +141,6 @@ class Scenario(Simulated):
         return self.limit_for(self.data.table_schema)
 
     def training(self, hospitals: int) -> Training:
-        return self.training_for(self.data.table_schema, hospitals)
+        return self.training_for(
+            self.data.table_schema, hospitals, "patient" if self.data.patient_id else "row"
+        )

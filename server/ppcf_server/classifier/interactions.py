@@ -9,8 +9,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.networks import descend, tensor
-from ppcf_server.classifier import fit_logistic
-from ppcf_server.design import Design
+from ppcf_server.classifier.design import Design
+from ppcf_server.classifier.gradients import fit_logistic
 
 HIDDEN = 24
 STEPS, BATCH = 250, 512

@@ -14,12 +14,12 @@ from ppcf_fed.models.critic import build_critic
 from ppcf_fed.models.encoding import Cells, offsets
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.generator import Generator
-from ppcf_server.census import EVERYONE, LEAST_SIGMA
+from ppcf_server.ctgan.generator import GeneratorTrainer, Target
+from ppcf_server.ctgan.plan import Plan
+from ppcf_server.ctgan.shapes import normal_scores
+from ppcf_server.ctgan.wide import merge_cells
 from ppcf_server.federation import Federation
-from ppcf_server.generator import GeneratorTrainer, Target
-from ppcf_server.plan import Plan
-from ppcf_server.shapes import normal_scores
-from ppcf_server.wide import merge_cells
+from ppcf_server.oracle import EVERYONE, LEAST_SIGMA
 
 PURPOSE = "deep discriminators"
 SIZE_SHARE = 0.04  # of the deep part's

@@ -12,10 +12,10 @@ from ppcf_fed.data.schema import Column, Number, Schema
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.encoding import Cells, Encoding, offsets
 from ppcf_fed.models.generator import Generator
-from ppcf_server.census import Measurement
-from ppcf_server.plan import Plan
-from ppcf_server.shapes import normal_scores
-from ppcf_server.wide_loss import WideLoss
+from ppcf_server.ctgan.plan import Plan
+from ppcf_server.ctgan.shapes import normal_scores
+from ppcf_server.ctgan.wide_loss import WideLoss
+from ppcf_server.oracle import Measurement
 
 LATENT = 16
 HIDDEN = 64

@@ -5,8 +5,8 @@ import numpy as np
 from ppcf_fed.data.schema import Number
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.encoding import Cells
-from ppcf_server.census import Measurement
-from ppcf_server.shapes import normal_scores
+from ppcf_server.ctgan.shapes import normal_scores
+from ppcf_server.oracle import Measurement
 
 # The prior on the log density, along normal scores: a parabola, slow waves, and each cell's own roughness.
 WAVE_HEIGHT, WAVE_LENGTH = 0.3, 0.7

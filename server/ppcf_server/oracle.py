@@ -1,4 +1,4 @@
-"""Noisy tables of counts, turned into shares of all patients."""
+"""Noisy marginals, as shares of all patients."""
 
 import math
 from dataclasses import dataclass
@@ -22,23 +22,26 @@ class Measurement:
     sigma: float
 
 
-class Census:
+class MarginalOracle:
     """A table that is not centred also counts the patients, so `rows` gets more exact with each one."""
 
     def __init__(self, federation: Federation) -> None:
-        self._federation = federation
+        self.federation = federation
+        self.schema = federation.training.table_schema
+        self.whole_noise = federation.sigma(1.0)  # in a count that the whole budget would buy
+        self.interactions_possible = True  # until marginals of the outcome and two predictors rule them out
         self._hospitals = len(federation.members)
         self._weighted_totals = self._weights = self._sigma = 0.0
 
     @property
     def rows(self) -> float:
         """The noisy number of patients at the hospitals that are still in the run."""
-        rows = self._weighted_totals / self._weights * len(self._federation.members) / self._hospitals
+        rows = self._weighted_totals / self._weights * len(self.federation.members) / self._hospitals
         return float(max(rows, self._sigma, 1.0))
 
     def sigma(self, share: float, tables: int = 1) -> float:
         """The noise to expect in each cell's share if `tables` tables split a share of the budget."""
-        return math.hypot(self._federation.sigma(share) * math.sqrt(tables), LEAST_SIGMA) / self.rows
+        return math.hypot(self.federation.sigma(share) * math.sqrt(tables), LEAST_SIGMA) / self.rows
 
     def count(self, share: float) -> None:
         self.measure("row count", [EVERYONE], np.ones(1), share)
@@ -47,8 +50,8 @@ class Census:
         self, purpose: str, tables: list[Table], importance: Floats, share: float
     ) -> list[Measurement]:
         query = Counts.of(tables, importance)
-        noisy = self._federation.sum(purpose, query, share)
-        if (hospitals := len(self._federation.members)) != self._hospitals:
+        noisy = self.federation.sum(purpose, query, share)
+        if (hospitals := len(self.federation.members)) != self._hospitals:
             self._hospitals, self._weighted_totals, self._weights = hospitals, 0.0, 0.0
         parts = np.split(noisy.values, np.cumsum([math.prod(shape(table)) for table in tables])[:-1])
         scales = [weight * denominator(table) for weight, table in zip(query.weights, tables, strict=True)]
@@ -59,7 +62,7 @@ class Census:
                 self._weighted_totals += cells.mean() / sigma**2
                 self._weights += 1 / (len(cells) * sigma**2)
         if not self._weights:  # a hospital was just lost, and centred tables do not tell how many are left
-            self._federation.add_share(RECOUNT_SHARE)
+            self.federation.add_share(RECOUNT_SHARE)
             self.count(RECOUNT_SHARE)
         self._sigma = self._weights**-0.5
         return [

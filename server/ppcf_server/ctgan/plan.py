@@ -10,12 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppcf_fed.settings import Synthesizer
-
-ROW_COUNT = 0.005
-CLASSIFIER = 0.28
-
-# Below these precisions, for each column and for the rarer outcome, a release is close to noise.
-LEAST_PER_COLUMN, LEAST_FOR_OUTCOME = 5.0, 10.0
+from ppcf_server.budget import SYNTHESIZER
 
 
 @dataclass(frozen=True)
@@ -25,11 +20,10 @@ class Recipe:
     private_encoding: bool = False
     conditional: bool = False
     wasserstein: bool = False
-    relabelled: bool = False  # synthetic rows take their outcomes from the classifier
 
 
 RECIPES = {
-    "dp-ctgan": Recipe(private_encoding=True, conditional=True, relabelled=True),
+    "dp-ctgan": Recipe(private_encoding=True, conditional=True),
     "dp-cgan": Recipe(conditional=True),
     "dp-gan": Recipe(),
     "dp-wgan": Recipe(wasserstein=True),
@@ -39,11 +33,10 @@ RECIPES = {
 @dataclass(frozen=True)
 class Plan:
     recipe: Recipe
-    # Shares of the budget. With `ROW_COUNT` they add up to one.
+    # Shares of the budget. They add up to `SYNTHESIZER`.
     encoding: float
     wide: float
     deep: float
-    classifier: float
     # The generator's size and steps: finer tables take more of both to fit.
     components: int
     steps: int
@@ -61,7 +54,7 @@ def make_plan(synthesizer: Synthesizer, rows: float, noise: float, hospitals: in
     encoding = _between(precision, {150: 0.34, 1_000: 0.25, 10_000: 0.15})
     if not recipe.private_encoding:
         encoding = 0.01 * recipe.conditional
-    rest = 1 - ROW_COUNT - encoding - CLASSIFIER
+    rest = SYNTHESIZER - encoding
     # Each deep discriminator carries its hospital's full noise, so it gets more where hospitals are large.
     earned = _between(precision / math.sqrt(hospitals), {1_000: 0.01, 10_000: 0.02})
     deep = {"wide": 0.0, "deep": rest, "both": earned}[synthesizer.parts]
@@ -70,22 +63,10 @@ def make_plan(synthesizer: Synthesizer, rows: float, noise: float, hospitals: in
         encoding=encoding,
         wide=rest - deep,
         deep=deep,
-        classifier=CLASSIFIER,
         components=32 * round(_between(precision, {1_000: 3, 15_000: 8})),
         steps=round(_between(precision, {1_000: 240, 15_000: 520})),
         dependence_price=_between(precision, {150: 25, 1_000: 90}),
     )
-
-
-def shortage(rows: float, noise: float, columns: int, rarer_share: float) -> str | None:
-    """A warning if there is too little data for this ε to give anything of use."""
-    if rows / max(noise, 1) / columns < LEAST_PER_COLUMN:
-        problem = "There are too few patients for so many columns at this ε: the release is mostly noise"
-    elif rows * rarer_share / max(noise, 1) < LEAST_FOR_OUTCOME:
-        problem = "Too few patients have one of the outcomes for this ε: the classifier is mostly noise"
-    else:
-        return None
-    return f"{problem}. Add patients or hospitals, remove columns, or raise ε."
 
 
 def _between(precision: float, points: dict[int, float]) -> float:

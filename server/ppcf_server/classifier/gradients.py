@@ -14,9 +14,9 @@ from ppcf_fed.federation.messages import MAX_WIDTH, Gradient
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import Classifier, influence, sigmoid
 from ppcf_fed.privacy.noise import GRID
-from ppcf_server.census import Census
-from ppcf_server.design import Design
+from ppcf_server.classifier.design import Design
 from ppcf_server.federation import BudgetSpentError, Federation
+from ppcf_server.oracle import MarginalOracle
 
 PURPOSE = "classifier"
 STEPS = 4
@@ -46,19 +46,19 @@ class Reading:
 
 
 def train_classifier(
-    federation: Federation, design: Design, synthetic: Codes, census: Census, share: float
+    federation: Federation, design: Design, synthetic: Codes, oracle: MarginalOracle, share: float
 ) -> Classifier:
     inputs = design.inputs(synthetic)
     labels = federation.training.table_schema.labels(synthetic)
     full_sigma = max(federation.sigma(share), 0.01)
-    weights = fit_logistic(inputs, labels + CAUTION * (labels.mean() - labels), census.rows / len(synthetic))
+    weights = fit_logistic(inputs, labels + CAUTION * (labels.mean() - labels), oracle.rows / len(synthetic))
     readings: list[Reading] = []
     doubt = np.eye(len(weights))
     with suppress(BudgetSpentError):
         for step in range(STEPS + 1):
-            risks, per_row = sigmoid(inputs @ weights), census.rows / len(synthetic)
+            risks, per_row = sigmoid(inputs @ weights), oracle.rows / len(synthetic)
             curvature = _curvature(inputs, risks, per_row)
-            precision = census.rows * np.mean(risks * (1 - risks)) / full_sigma**2
+            precision = oracle.rows * np.mean(risks * (1 - risks)) / full_sigma**2
             directions = _directions(curvature, doubt, precision * (1 - max(step - 1, 0) / STEPS))
             projected = inputs @ directions
             norms = np.linalg.norm(projected, axis=1)
@@ -84,11 +84,6 @@ def train_classifier(
             change = np.sqrt(np.mean((inputs @ (best - weights)) ** 2))
             weights = weights + (best - weights) / max(1, change / LONGEST_STEP)
     return design.classifier(weights)
-
-
-def balanced_threshold(mean_risk: float) -> float:
-    """For calibrated risks, their mean makes sensitivity plus specificity as high as can be."""
-    return min(max(float(f"{mean_risk:.3g}"), 1e-6), 0.999)
 
 
 def _curvature(inputs: Floats, risks: Floats, weights: Floats | float) -> Floats:

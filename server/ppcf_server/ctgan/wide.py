@@ -15,9 +15,9 @@ from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.encoding import Cells
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.tables import Axis, Table, row_length, shape
-from ppcf_server.census import Census, Measurement
-from ppcf_server.generator import GeneratorTrainer
-from ppcf_server.plan import Plan
+from ppcf_server.ctgan.generator import GeneratorTrainer
+from ppcf_server.ctgan.plan import Plan
+from ppcf_server.oracle import MarginalOracle, Measurement
 
 PURPOSE = "wide discriminators"
 SURVEY_SHARE = 0.6
@@ -34,7 +34,7 @@ FALSE_ALARM = 0.001  # the chance of seeing an interaction where there is none
 
 
 def train_wide(
-    census: Census, trainer: GeneratorTrainer, schema: Schema, plan: Plan, random: np.random.Generator
+    oracle: MarginalOracle, trainer: GeneratorTrainer, schema: Schema, plan: Plan, random: np.random.Generator
 ) -> bool:
     """Fits the generator, and tells whether some pair of columns bears on the outcome beyond its parts."""
 
@@ -48,7 +48,7 @@ def train_wide(
 
     def cut(sets: list[tuple[int, ...]], importance: Floats, share: float, sigmas: float) -> list[Table]:
         """For each set of columns, the finest table that its part of the budget can fill."""
-        cells = np.sqrt(importance / importance.sum()) / (sigmas * census.sigma(share))
+        cells = np.sqrt(importance / importance.sum()) / (sigmas * oracle.sigma(share))
         tables = []
         for columns, most in zip(
             sets, np.minimum(cells, min(MOST_TABLE_CELLS, MOST_CELLS / len(sets))), strict=False
@@ -67,7 +67,7 @@ def train_wide(
     importance = np.repeat([WITH_OUTCOME, 1, TRIPLE], [len(with_outcome), len(pairs), len(pairs)])
     importance = np.r_[importance, [importance.sum() * ALL_SINGLES / len(singles)] * len(singles)]
     share = plan.wide * SURVEY_SHARE
-    measured = census.measure(
+    measured = oracle.measure(
         PURPOSE, cut(sets, importance, share, SURVEY_SIGMAS) + singles, importance, share
     )
     of_pairs, of_triples = ([m for m in measured if len(m.table) == sides] for sides in (2, 3))
@@ -85,7 +85,7 @@ def train_wide(
     chosen = np.argsort(-distances, kind="stable")[: np.clip((distances > 1e-9).sum(), 1, 2 * len(singles))]
     importance, share = np.sqrt(distances[chosen]), plan.wide - share
     close = cut([sets[index] for index in chosen], importance, share, CLOSE_SIGMAS)
-    trainer.measurements += census.measure(PURPOSE, close, importance, share)
+    trainer.measurements += oracle.measure(PURPOSE, close, importance, share)
     # Without deep discriminators, the steps that they would have guided are taken here.
     trainer.fit(plan.steps * 2 // 3 + (0 if plan.deep else plan.late_steps))
     # An outcome such as `a xor b` can trap all components in one of its modes. A fresh start escapes.

@@ -7,7 +7,7 @@ from torch import Tensor
 from ppcf_fed.models.encoding import Encoding, offsets
 from ppcf_fed.models.generator import grouping
 from ppcf_fed.models.tables import shape
-from ppcf_server.census import Measurement
+from ppcf_server.oracle import Measurement
 
 
 class WideLoss:

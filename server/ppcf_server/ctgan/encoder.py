@@ -10,8 +10,8 @@ from ppcf_fed.data.schema import Category, Column, Number, Schema
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.encoding import Cells, Density, Encoding
 from ppcf_fed.models.tables import Axis, Table
-from ppcf_server.census import Census, Measurement
-from ppcf_server.smoothing import smooth
+from ppcf_server.ctgan.smoothing import smooth
+from ppcf_server.oracle import MarginalOracle, Measurement
 
 PURPOSE = "column histograms"
 ROUND_SHARES = (0.4, 0.25, 0.35)
@@ -21,7 +21,7 @@ SIGMAS_PER_BIN = 3.0
 NUMBER_IMPORTANCE = 2.0  # against a category's; the wide tables will count those again
 
 
-def encode(census: Census, schema: Schema, share: float) -> tuple[Encoding, list[Measurement]]:
+def encode(oracle: MarginalOracle, schema: Schema, share: float) -> tuple[Encoding, list[Measurement]]:
     """Each column's cells, and a noisy histogram over them."""
     specs = schema.specs
     numbers = [index for index, spec in enumerate(specs) if isinstance(spec, Number)]
@@ -29,7 +29,7 @@ def encode(census: Census, schema: Schema, share: float) -> tuple[Encoding, list
     histograms: list[list[Measurement]] = [[] for _ in specs]
     for round_, part in enumerate(ROUND_SHARES if numbers else (1.0,)):
         columns = numbers if round_ else list(range(len(specs)))
-        sigma = census.sigma(share * part, len(columns))
+        sigma = oracle.sigma(share * part, len(columns))
         bins = int(np.clip(1 / (SIGMAS_PER_BIN * sigma), *BINS))
         edges = [_edges(specs[c], densities[c], bins, first=not round_) for c in columns]
         tables: list[Table] = [(Axis.cut_at(c, cuts[:-1]),) for c, cuts in zip(columns, edges, strict=True)]
@@ -37,7 +37,7 @@ def encode(census: Census, schema: Schema, share: float) -> tuple[Encoding, list
         if not round_:
             tables += [(_last_digit_axis(c, specs[c]),) for c in numbers]
             importance += [0.5] * len(numbers)
-        measured = census.measure(PURPOSE, tables, np.array(importance), share * part)
+        measured = oracle.measure(PURPOSE, tables, np.array(importance), share * part)
         for column, digits in zip(numbers, measured[len(columns) :], strict=False):
             densities[column] = _with_digits(specs[column], digits)
         for column, cuts, histogram in zip(columns, edges, measured, strict=False):
@@ -59,11 +59,13 @@ def encode(census: Census, schema: Schema, share: float) -> tuple[Encoding, list
     return tuple(encoding), summaries
 
 
-def encode_publicly(census: Census, schema: Schema, share: float) -> tuple[Encoding, list[Measurement]]:
+def encode_publicly(
+    oracle: MarginalOracle, schema: Schema, share: float
+) -> tuple[Encoding, list[Measurement]]:
     """Cells of equal width, which cost nothing. Any share of the budget goes to counting the outcomes."""
     encoding = equal_width(schema, PUBLIC_BINS)
     outcomes = (Axis.cut_at(schema.target_index, encoding[schema.target_index].edges[:-1]),)
-    return encoding, census.measure(PURPOSE, [outcomes], np.ones(1), share) if share else []
+    return encoding, oracle.measure(PURPOSE, [outcomes], np.ones(1), share) if share else []
 
 
 def equal_width(schema: Schema, bins: int) -> Encoding:

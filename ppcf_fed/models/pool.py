@@ -1,0 +1,50 @@
+"""An outside synthesizer as a release stores it: the rows of cells that it gave, and none of its code."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from ppcf_fed.data.schema import Codes
+from ppcf_fed.errors import InputError
+from ppcf_fed.frozen import Floats, Frozen, Shorts
+from ppcf_fed.models.encoding import Encoding, offsets
+
+
+class Pool(Frozen):
+    encoding: Encoding
+    cells: Shorts  # rows by columns
+
+    def given(self, categories: Mapping[int, int]) -> "Pool":
+        """The pool of rows that have these categories, by column."""
+        kept = (self.cells[:, list(categories)] == list(categories.values())).all(axis=1)
+        if not kept.any():
+            raise InputError("where: no synthetic patient has these values. Ask for others.")
+        return Pool(encoding=self.encoding, cells=self.cells[kept])
+
+    def sample(self, count: int, generator: np.random.Generator) -> Codes:
+        """No row of cells is repeated until all are used. Numbers are drawn anew within their bands."""
+        chosen = self.cells[np.resize(generator.permutation(len(self.cells)), count)].astype(np.int64)
+        columns = zip(self.encoding, chosen.T, strict=True)
+        return np.array([cells.decode(column, generator) for cells, column in columns]).T
+
+    def log_affinity(self, codes: Codes, columns: list[int]) -> Floats:
+        """The pairs' pointwise mutual information, weighted to count as many pairs as a tree has."""
+        starts = offsets(self.encoding)
+        places = np.array([starts[c] + self.encoding[c].encode(codes[:, c]) for c in columns]).T
+        total = np.zeros(len(codes))
+        for position in range(1, len(columns)):
+            total += self._information[places[:, position, None], places[:, :position]].sum(axis=1)
+        return total * 2 / len(columns)
+
+    @cached_property
+    def _information(self) -> Floats:
+        """log((n_ab + 1) / (n_a n_b / n + 1)) for each pair of cells."""
+        from scipy.sparse import csr_array  # slow to import, and predictions do without
+
+        places = self.cells + offsets(self.encoding)[:-1]
+        starts = np.arange(len(places) + 1) * places.shape[1]
+        shape = len(places), offsets(self.encoding)[-1]
+        one_hot = csr_array((np.ones(places.size), places.ravel(), starts), shape=shape)
+        together = (one_hot.T @ one_hot).toarray()
+        return np.log((together + 1) / (np.outer(together.diagonal(), together.diagonal()) / len(places) + 1))

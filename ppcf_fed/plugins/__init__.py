@@ -1,0 +1,9 @@
+"""The seams at which other people's synthesizers, classifiers, explainers and attacks join.
+
+See docs/plugins.md.
+"""
+
+from ppcf_fed.plugins.registry import register
+from ppcf_fed.plugins.training import Classifier, Marginal, NoisyGradient, Oracle, RiskModel, Synthesizer
+
+__all__ = ["Classifier", "Marginal", "NoisyGradient", "Oracle", "RiskModel", "Synthesizer", "register"]

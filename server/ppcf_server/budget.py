@@ -1,0 +1,18 @@
+"""How the budget is split among the protocol's steps, and when it is too small to be of use."""
+
+ROW_COUNT = 0.005
+CLASSIFIER = 0.28
+SYNTHESIZER = 1 - ROW_COUNT - CLASSIFIER
+# The fewest patients for each unit of noise, by column and with the rarer outcome, that are of any use.
+LEAST_PER_COLUMN, LEAST_FOR_OUTCOME = 5.0, 10.0
+
+
+def shortage(rows: float, noise: float, columns: int, rarer_share: float) -> str | None:
+    """A warning if there is too little data for this ε to give anything of use."""
+    if rows / max(noise, 1) / columns < LEAST_PER_COLUMN:
+        problem = "There are too few patients for so many columns at this ε: the release is mostly noise"
+    elif rows * rarer_share / max(noise, 1) < LEAST_FOR_OUTCOME:
+        problem = "Too few patients have one of the outcomes for this ε: the classifier is mostly noise"
+    else:
+        return None
+    return f"{problem}. Add patients or hospitals, remove columns, or raise ε."
