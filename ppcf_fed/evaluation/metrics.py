@@ -13,6 +13,7 @@ from ppcf_fed.explain.request import USUAL_K, Request
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Ints
 from ppcf_fed.policy import Policy
+from ppcf_fed.provider import Provider
 from ppcf_fed.release.model import Release
 from ppcf_fed.release.sampling import sample_batches
 
@@ -29,14 +30,14 @@ def header(train: Codes, test: Codes) -> Figures:
 
 
 def release_figures(
-    release: Release,
+    provider: Provider,
     train: Codes,
     test: Codes,
     without_noise: Release | None,
-    policy: Policy,
     subgroups: tuple[str, ...] | None = None,
 ) -> Figures:
-    task, baseline = Task(release), Task(without_noise) if without_noise else None
+    release, task, policy = provider.release, provider.task, provider.policy
+    baseline = Task(without_noise) if without_noise else None
     synthetic = next(sample_batches(release, release.manifest.rows, release.manifest.seed, {}))
     return {
         "classifier": classifier_figures(task, test),

@@ -25,7 +25,7 @@ from ppcf_fed.data.readers.tables import locate, open_sheet
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.simulation.scenario.model import ByColumn, Data, Scenario
+from ppcf_fed.simulation.scenario.model import ByColumn, Data, Setup
 
 __all__ = [
     "Cohort",
@@ -64,11 +64,11 @@ class Cohort:
         return np.concatenate(list(self.hospitals.values()))
 
 
-def load_cohort(scenario: Scenario) -> Cohort:
+def load_cohort(scenario: Setup) -> Cohort:
     return split_tables(scenario, read_tables(scenario))
 
 
-def split_tables(scenario: Scenario, tables: Tables) -> Cohort:
+def split_tables(scenario: Setup, tables: Tables) -> Cohort:
     data, names = scenario.data, scenario.hospitals.names
     most = scenario.privacy.hospitals_per_patient
     train, lots = _settle(_at_few_hospitals(tables.train, most), scenario)
@@ -97,14 +97,14 @@ def _by_hospital(patients: Patients, names: list[str]) -> dict[str, Codes]:
     return dict(zip(names, parts, strict=True))
 
 
-def tables_key(scenario: Scenario) -> str:
+def tables_key(scenario: Setup) -> str:
     """Equal for scenarios that read the same tables, and ask the same questions of them."""
     hospitals, most = scenario.hospitals, scenario.privacy.hospitals_per_patient
     site = hospitals.split if isinstance(hospitals.split, ByColumn) else None
     return repr((scenario.data, hospitals.files, site, hospitals.ids, most))
 
 
-def read_tables(scenario: Scenario) -> Tables:
+def read_tables(scenario: Setup) -> Tables:
     """The scenario's tables, or else the faults of all of them at once."""
     data, hospitals, most = scenario.data, scenario.hospitals, scenario.privacy.hospitals_per_patient
     site = (hospitals.split.column, hospitals.split.names) if isinstance(hospitals.split, ByColumn) else None
@@ -216,7 +216,7 @@ def _say_left_out(tables: Tables, most: int) -> None:
             logging.getLogger(__name__).warning(f"Left out {rows:,} row{'s' * (rows > 1)} {reason}.")
 
 
-def _settle(patients: Patients, scenario: Scenario) -> tuple[Patients, Floats]:
+def _settle(patients: Patients, scenario: Setup) -> tuple[Patients, Floats]:
     """The patients at their hospitals, and the lots that decide which are held out."""
     hospitals, (for_test, for_home) = scenario.hospitals, patients.lots(scenario.seed)
     if hospitals.files or isinstance(hospitals.split, ByColumn):
@@ -225,7 +225,7 @@ def _settle(patients: Patients, scenario: Scenario) -> tuple[Patients, Floats]:
     return replace(patients, homes=_deal(for_home, outcomes, scenario)), for_test
 
 
-def _deal(lots: Floats, outcomes: Ints, scenario: Scenario) -> Ints:
+def _deal(lots: Floats, outcomes: Ints, scenario: Setup) -> Ints:
     """Each row's hospital. The hospitals' shares come from the seed, never from the data."""
     hospitals, kinds = scenario.hospitals, len(scenario.data.table_schema.outcomes)
     count, random = len(hospitals.names), np.random.default_rng(scenario.seed)

@@ -9,7 +9,7 @@ from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.release.model import Release
 from ppcf_fed.settings import ClassifierOptions, Privacy, Synthesizer
 from ppcf_fed.simulation.parties import federate
-from ppcf_fed.simulation.scenario.model import Data, Scenario
+from ppcf_fed.simulation.scenario.model import Data, Setup
 
 MOST_KEPT = 32
 
@@ -19,7 +19,7 @@ _trained: dict[str, Release] = {}
 
 def without_noise(schema: Schema, classifier: ClassifierOptions, rows: Codes) -> Release:
     """Under `trust: none`, how the rows are split makes no difference."""
-    noiseless = Scenario.model_construct(
+    noiseless = Setup.model_construct(
         data=Data(table_schema=schema),
         classifier=classifier,
         privacy=Privacy(trust="none"),

@@ -48,9 +48,10 @@ def conduct(
     on_release()
 
     baseline = _baseline(scenario, cohort, releases[0])
-    terms = baseline, scenario.explanations, scenario.data.subgroups
+    providers = [Provider(release, scenario.explanations.policy) for release in releases]
+    terms = cohort.pooled, cohort.test, baseline, scenario.data.subgroups
     metrics: Figures = {
-        **_average([release_figures(release, cohort.pooled, cohort.test, *terms) for release in releases]),
+        **_average([release_figures(provider, *terms) for provider in providers]),
         **header(cohort.pooled, cohort.test),
         "federation": {"hospitals": len(cohort.hospitals), **asdict(trained[0].traffic)},
         "hospitals": _by_hospital(cohort, releases),
@@ -67,7 +68,7 @@ def conduct(
         metrics |= {"provider": scenario.explanations.model_dump(), "attacks": attack_figures(stage)}
         metrics["seconds"]["attacks"] = time.perf_counter() - start
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=2))
-    write_run_report(folder, Provider(releases[0], scenario.explanations.policy), metrics)
+    write_run_report(folder, providers[0], metrics)
     return metrics
 
 

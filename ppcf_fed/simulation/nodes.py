@@ -11,41 +11,41 @@ from ppcf_fed.data.schema import Codes
 from ppcf_fed.federation.transport import FIRST_NODE
 from ppcf_fed.federation.transport import RUN_ID as RUN_ID
 from ppcf_fed.settings import MAX_HOSPITALS
-from ppcf_fed.simulation.scenario.model import Scenario
+from ppcf_fed.simulation.scenario.model import Setup
 
 LOSS_EXCHANGES = (2, 12)  # from after the enrolment until near the end of a default run
 
 
-def hospital_contexts(scenario: Scenario, hospitals: dict[str, Codes]) -> list[Context]:
+def hospital_contexts(setup: Setup, hospitals: dict[str, Codes]) -> list[Context]:
     contexts = []
     for node, (name, codes) in enumerate(hospitals.items(), FIRST_NODE):
-        contexts.append(Context(RUN_ID, node, node_config(scenario, name), RecordDict(), {}))
+        contexts.append(Context(RUN_ID, node, node_config(setup, name), RecordDict(), {}))
         store_records(contexts[-1].state, codes)
     return contexts
 
 
-def node_config(scenario: Scenario, name: str) -> UserConfig:
+def node_config(setup: Setup, name: str) -> UserConfig:
     settings = Settings(
         name=name,
-        table_schema=scenario.data.table_schema,
-        limit=scenario.limit,
-        colluding=MAX_HOSPITALS if scenario.privacy.trust == "local" else scenario.privacy.colluding,
+        table_schema=setup.data.table_schema,
+        limit=setup.limit,
+        colluding=MAX_HOSPITALS if setup.privacy.trust == "local" else setup.privacy.colluding,
         rehearsal=True,
-        noise_seed=scenario.noise_seed,
+        noise_seed=setup.noise_seed,
     )
     return {"hospital": settings.model_dump_json()}
 
 
-def run_config(scenario: Scenario, hospitals: int, release: Path) -> UserConfig:
-    return {"training": scenario.training(hospitals).model_dump_json(), "release": str(release)}
+def run_config(setup: Setup, hospitals: int, release: Path) -> UserConfig:
+    return {"training": setup.training(hospitals).model_dump_json(), "release": str(release)}
 
 
-def losses(scenario: Scenario, names: list[str]) -> dict[int, int]:
+def losses(setup: Setup, names: list[str]) -> dict[int, int]:
     """The exchange at which each node that drops out is lost. A federation of one loses nobody."""
-    dropouts = scenario.hospitals.dropouts if len(names) > 1 else 0
+    dropouts = setup.hospitals.dropouts if len(names) > 1 else 0
     if isinstance(dropouts, dict):
         return {FIRST_NODE + names.index(name): exchange for name, exchange in dropouts.items()}
-    random = np.random.default_rng([scenario.seed, 1])
+    random = np.random.default_rng([setup.seed, 1])
     nodes, exchanges = (
         FIRST_NODE + random.permutation(len(names)),
         random.integers(*LOSS_EXCHANGES, len(names)),

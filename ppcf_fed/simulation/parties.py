@@ -17,7 +17,7 @@ from ppcf_fed.federation.runtimes.ray.cluster import cluster
 from ppcf_fed.release.model import Release
 from ppcf_fed.release.opening import open_release
 from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts, losses
-from ppcf_fed.simulation.scenario import Scenario
+from ppcf_fed.simulation.scenario.model import Setup
 from ppcf_fed.threads import one_thread
 from ppcf_server.app import coordinate
 
@@ -36,35 +36,35 @@ def in_process(contexts: list[Context]) -> AbstractContextManager[Deliver]:
 
 
 @contextmanager
-def hosted(scenario: Scenario) -> Iterator[Host]:
-    """The scenario's runtime, ready for the length of the block."""
-    if scenario.runtime != "ray":
+def hosted(setup: Setup) -> Iterator[Host]:
+    """The runtime, ready for the length of the block."""
+    if setup.runtime != "ray":
         yield in_process
         return
-    with cluster(scenario.ray) as workers:
+    with cluster(setup.ray) as workers:
         from ppcf_fed.simulation.ray_runtime.work import in_actors
 
         yield partial(in_actors, workers)
 
 
-def groups(scenario: Scenario, hospitals: dict[str, Codes]) -> list[dict[str, Codes]]:
+def groups(setup: Setup, hospitals: dict[str, Codes]) -> list[dict[str, Codes]]:
     """Who trains with whom. Beyond this and the noise, every `trust` is the same protocol."""
-    if scenario.privacy.trust == "central":
+    if setup.privacy.trust == "central":
         return [{"curator": np.concatenate(list(hospitals.values()))}]
-    if scenario.privacy.trust == "alone":
+    if setup.privacy.trust == "alone":
         return [{name: codes} for name, codes in hospitals.items()]
     return [hospitals]
 
 
-def federate(scenario: Scenario, hospitals: dict[str, Codes], host: Host = in_process) -> Trained:
+def federate(setup: Setup, hospitals: dict[str, Codes], host: Host = in_process) -> Trained:
     """Have these hospitals train together."""
-    if scenario.runtime == "flower" and host is in_process:
+    if setup.runtime == "flower" and host is in_process:
         from ppcf_fed.simulation.rehearsal import rehearse
 
         with TemporaryDirectory() as scratch, one_thread():
-            traffic = rehearse(scenario, hospitals, Path(scratch, "release"))
+            traffic = rehearse(setup, hospitals, Path(scratch, "release"))
             return Trained(open_release(Path(scratch)), traffic)
-    contexts = hospital_contexts(scenario, hospitals)
+    contexts = hospital_contexts(setup, hospitals)
     with host(contexts) as deliver, one_thread():
-        grid = DirectGrid([c.node_id for c in contexts], deliver, losses(scenario, list(hospitals)))
-        return Trained(coordinate(grid, RUN_ID, scenario.training(len(hospitals))), grid.traffic)
+        grid = DirectGrid([c.node_id for c in contexts], deliver, losses(setup, list(hospitals)))
+        return Trained(coordinate(grid, RUN_ID, setup.training(len(hospitals))), grid.traffic)

@@ -107,13 +107,11 @@ class Hospitals(Section):
         return [f"hospital-{n + 1}" for n in range(self.count or 5)]
 
 
-class Scenario(Simulated):
+class Setup(Simulated):
+    """All that training needs: the tables, the hospitals that hold them, and the study."""
+
     data: Data
     hospitals: Hospitals = Hospitals()
-    explanations: Explanations = Explanations()
-    evaluation: Evaluation = Evaluation()
-    attacks: Attacks = Attacks()
-    sweep: None = None  # the loader expands it; it is here so that a misspelling gets a suggestion
 
     @model_validator(mode="after")
     def _has_one_source_of_rows(self) -> Self:
@@ -127,11 +125,6 @@ class Scenario(Simulated):
         return self
 
     @model_validator(mode="after")
-    def _attacks_fit(self) -> Self:
-        self.attacks.check(self.data.table_schema, self.explanations)
-        return self
-
-    @model_validator(mode="after")
     def _covers_the_draft(self) -> Self:
         _ = self.limit
         return self
@@ -141,6 +134,18 @@ class Scenario(Simulated):
         return self.limit_for(self.data.table_schema)
 
     def training(self, hospitals: int) -> Training:
-        return self.training_for(
-            self.data.table_schema, hospitals, "patient" if self.data.patient_id else "row"
-        )
+        return self.training_for(self.data.table_schema, hospitals, self.data.unit)
+
+
+class Scenario(Setup):
+    """A run: what is trained, and how it is then served, measured and attacked."""
+
+    explanations: Explanations = Explanations()
+    evaluation: Evaluation = Evaluation()
+    attacks: Attacks = Attacks()
+    sweep: None = None  # the loader expands it; it is here so that a misspelling gets a suggestion
+
+    @model_validator(mode="after")
+    def _attacks_fit(self) -> Self:
+        self.attacks.check(self.data.table_schema, self.explanations)
+        return self
