@@ -17,8 +17,9 @@ from sklearn.neural_network import MLPClassifier
 
 from benchmarks.datasets import load_dataset
 from ppcf_fed.data.schema import Codes, Number, Schema
+from ppcf_fed.evaluation.attacks.access import in_process
 from ppcf_fed.evaluation.attacks.baselines import with_classifier
-from ppcf_fed.evaluation.attacks.client import Ask, Client, in_process
+from ppcf_fed.evaluation.attacks.client import Ask, Client
 from ppcf_fed.evaluation.attacks.extraction.adversary import VARIANTS
 from ppcf_fed.evaluation.attacks.extraction.surrogates import PENALTY
 from ppcf_fed.evaluation.attacks.population import Population
@@ -92,7 +93,7 @@ def closest_in_l2(target: Target, hide_risk: bool) -> Ask:
         rounded = points + (points.round(decimals=4) - points).detach()
         return target.forward(rounded.double() * scale, torch.from_numpy).float() - 1e-5
 
-    def ask(patients: pd.DataFrame, k: int) -> Iterable[dict[str, Any]]:
+    def ask(patients: pd.DataFrame, k: int, **_: Any) -> Iterable[dict[str, Any]]:
         own = patients.to_numpy(float)
         new = closest(as_rounded, own)[0]
         before, after = (sigmoid(target.forward(rows.round(4) * scale)) for rows in (own, new))

@@ -3,7 +3,20 @@
 See docs/plugins.md.
 """
 
+from ppcf_fed.plugins.attacks import Attack, Client, Finding, Stage
 from ppcf_fed.plugins.registry import register
 from ppcf_fed.plugins.training import Classifier, Marginal, NoisyGradient, Oracle, RiskModel, Synthesizer
 
-__all__ = ["Classifier", "Marginal", "NoisyGradient", "Oracle", "RiskModel", "Synthesizer", "register"]
+__all__ = [
+    "Attack",
+    "Classifier",
+    "Client",
+    "Finding",
+    "Marginal",
+    "NoisyGradient",
+    "Oracle",
+    "RiskModel",
+    "Stage",
+    "Synthesizer",
+    "register",
+]

@@ -24,7 +24,10 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
         ["auto", "logistic", "mlp"], "ppcf_server.classifier.training:CorrectedClassifier"
     ),
     "explainers": {},
-    "attacks": {},
+    "attacks": {
+        name: f"ppcf_fed.evaluation.attacks.{name}:{name.capitalize()}"
+        for name in ("membership", "linkage", "property", "extraction", "audit")  # in the order that they run
+    },
 }
 
 _registered: dict[Kind, dict[str, Any]] = {kind: {} for kind in BUILT_IN}

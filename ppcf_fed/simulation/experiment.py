@@ -8,8 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ppcf_fed.data.schema import Codes
-from ppcf_fed.errors import InputError
 from ppcf_fed.evaluation import metrics as evaluation
 from ppcf_fed.evaluation.metrics import Figures, header, release_figures
 from ppcf_fed.evaluation.reports.run import write_run_report
@@ -24,7 +22,6 @@ from ppcf_fed.simulation.parties import Host, federate, groups, in_process
 from ppcf_fed.simulation.scenario.model import Scenario
 
 HOSPITALS_MEASURED = 100
-FEWEST_ATTACKED = 50
 
 
 def conduct(
@@ -37,7 +34,10 @@ def conduct(
     """Train, and write the release into `folder`. Then measure it, and write the metrics and the report."""
     together = groups(scenario, cohort.hospitals)
     if scenario.attacks.names():
-        _require_rows(together[0], cohort.test)
+        # scikit-learn is slow to import.
+        from ppcf_fed.evaluation.attacks.playing import Stage, attack_metrics, require_rows
+
+        require_rows(together[0], cohort.test)
     start = time.perf_counter()
     trained = [federate(scenario, group, host) for group in together]
     seconds = time.perf_counter() - start
@@ -58,26 +58,12 @@ def conduct(
         "seconds": {"train": seconds},
     }
     if scenario.attacks.names():
-        from ppcf_fed.evaluation.attacks.playing import (  # scikit-learn is slow to import
-            Stage,
-            attack_figures,
-        )
-
         start = time.perf_counter()
-        stage = Stage(scenario, releases[0], Spending.of_release(releases[0]), together[0], cohort.test)
-        metrics |= {"provider": scenario.explanations.model_dump(), "attacks": attack_figures(stage)}
+        metrics |= attack_metrics(Stage(scenario, releases[0], together[0], cohort.test))
         metrics["seconds"]["attacks"] = time.perf_counter() - start
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=2))
     write_run_report(folder, providers[0], metrics)
     return metrics
-
-
-def _require_rows(hospitals: dict[str, Codes], test: Codes) -> None:
-    for rows, kind in ((sum(map(len, hospitals.values())), "training"), (len(test), "test")):
-        if rows < FEWEST_ATTACKED:
-            raise InputError(
-                f"attacks: {rows} {kind} rows are too few to attack. Give at least {FEWEST_ATTACKED}."
-            )
 
 
 def _withheld(release: Release) -> Release:

@@ -38,6 +38,8 @@ class Job:
             self.scenario.model_dump_json(exclude=ignored),
             self.tables.digest,
         ]
+        if model := self.scenario.explanations.model_file:
+            parts.append(hashlib.sha256(model.read_bytes()).hexdigest())
         return hashlib.sha256(repr([*parts, self.scenario.hospitals.names]).encode()).hexdigest()[:16]
 
 

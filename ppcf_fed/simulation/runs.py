@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from textwrap import fill
 from typing import Any
 
 from ppcf_fed import progress as progress_bars
@@ -42,7 +41,7 @@ class Run(Provider):
             f"Classifier AUC       {auc}",
             f"Two-column distance  {self.metrics['synthetic']['tvd2']:.3f} (0 is identical to the real rows)",
             *([f"From private sums, as a deployment would report:\n{sums}"] if sums else []),
-            *([f"\n{fill(verdict(self.metrics), 100)}\n"] if "attacks" in self.metrics else []),
+            *([f"\n{verdict(self.metrics)}\n"] if "attacks" in self.metrics else []),
             f"Release              {self.folder / 'release'}  {SHARE if self.manifest.private else KEEP}",
             f"Report               {self.folder / 'report.html'}  {KEEP}",
             f"Metrics              {self.folder / 'metrics.json'}  {KEEP}",

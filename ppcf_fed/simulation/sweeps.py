@@ -14,7 +14,8 @@ import pandas as pd
 from ppcf_fed import progress
 from ppcf_fed.errors import InputError
 from ppcf_fed.evaluation.reports.results import Result, setting_text
-from ppcf_fed.evaluation.reports.sweep import write_sweep_report
+from ppcf_fed.evaluation.reports.sweep import sweep_verdict, write_sweep_report
+from ppcf_fed.evaluation.reports.verdict import Verdict
 from ppcf_fed.federation.runtimes.ray.cluster import cluster
 from ppcf_fed.release.frames import as_text
 from ppcf_fed.release.writing import restrict
@@ -32,11 +33,13 @@ class Sweep:
     table: pd.DataFrame  # sweep.csv
     failures: list[str]
     reused: int
+    verdict: Verdict | None  # of the attacks
 
     def __str__(self) -> str:
         lines = [
             f"{len(self.table) - len(self.failures)} of {len(self.table)} runs are done"
             + (f", {self.reused} of them kept from before." if self.reused else "."),
+            *([f"\n{self.verdict}\n"] if self.verdict else []),
             f"Table   {self.folder / 'sweep.csv'}",
             f"Report  {self.folder / 'report.html'}",
             "Both are measured on real rows, so they are NOT PRIVATE. Only you can read them.",
@@ -75,7 +78,7 @@ def sweep(variants: list[Variant], out: Path) -> Sweep:
     failures = [
         f"The run with {result.description} failed: {result.error}" for result in results if result.error
     ]
-    return Sweep(out, table, failures, reused)
+    return Sweep(out, table, failures, reused, sweep_verdict(results))
 
 
 def _read_all(variants: list[Variant]) -> list[Tables]:

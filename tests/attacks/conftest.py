@@ -1,8 +1,6 @@
 import pytest
 
-from ppcf_fed.evaluation.attacks.playing import Stage
-from ppcf_fed.release.opening import open_release
-from ppcf_fed.release.spending import Spending
+from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.scenario import load_scenario
 from ppcf_fed.threads import one_thread
@@ -21,8 +19,8 @@ def stage(quickstart):
     def make(settings=None):
         keys = {"privacy.noise_seed": 0, "synthesizer.discriminators": "wide", "hospitals.count": 2}
         scenario = load_scenario("quickstart", (keys | (settings or {})).items())
-        cohort, spending = load_cohort(scenario), Spending.of_release(quickstart.release)
-        return Stage(scenario, open_release(quickstart.folder), spending, cohort.hospitals, cohort.test)
+        cohort = load_cohort(scenario)
+        return Stage(scenario, quickstart.release, cohort.hospitals, cohort.test)
 
     return make
 

@@ -9,12 +9,13 @@ import ppcf_clients.deep
 import ppcf_clients.hospital
 import ppcf_clients.statistics
 import ppcf_server.ctgan.encoder
+from ppcf_fed.evaluation.attacks.audit import Audit
 from ppcf_fed.evaluation.attacks.audit import game as audit
 from ppcf_fed.evaluation.attacks.audit.canaries import lower_bound
-from ppcf_fed.evaluation.reports.verdict import alarming, verdict
+from ppcf_fed.evaluation.attacks.playing import attack_metrics
+from ppcf_fed.evaluation.reports.verdict import verdict
 from ppcf_fed.privacy import noise
 from ppcf_fed.simulation import cohort, parties
-from ppcf_fed.simulation.scenario.attacks import Audit
 
 pytestmark = pytest.mark.usefixtures("hasty_server")
 
@@ -37,9 +38,7 @@ def unpaired(monkeypatch):
 
 
 def test_the_sound_pipeline_passes(stage):
-    figures = audit.audit_figures(
-        stage(DEEP | {"hospitals.count": 3, "hospitals.dropouts": 1}), Audit(shadows=2)
-    )
+    figures = audit.play(stage(DEEP | {"hospitals.count": 3, "hospitals.dropouts": 1}), Audit(shadows=2))
     assert figures["epsilon_lower_bound"] < 1
     assert figures["passed"]
     assert len(figures["checks"]) == 5
@@ -51,16 +50,16 @@ def test_the_sound_pipeline_passes(stage):
 @pytest.mark.parametrize(("scale", "shadows", "least"), [(0, 1, 2.5), (0.1, 4, 1)])
 def test_canaries_expose_missing_noise(stage, monkeypatch, unpaired, scale, shadows, least):
     scale_noise(monkeypatch, scale)
-    figures = audit.audit_figures(stage({"hospitals.count": 5}), Audit(shadows=shadows))
-    assert figures["epsilon_lower_bound"] > least
-    metrics = {"provider": {"source": "synthetic", "model": "released"}, "attacks": {"audit": figures}}
-    assert alarming(metrics)
-    assert "THE AUDIT FAILED: canaries prove" in verdict(metrics)
+    metrics = attack_metrics(stage({"hospitals.count": 5, "attacks.audit.shadows": shadows}))
+    assert metrics["attacks"]["audit"]["epsilon_lower_bound"] > least
+    assert verdict(metrics).alarming
+    assert verdict(metrics).headline.startswith("THE STATED ε IS FALSE")
+    assert "THE AUDIT FAILED: canaries prove" in verdict(metrics).lines["audit"]
 
 
 def test_the_checks_expose_half_the_noise(stage, monkeypatch, unpaired):
     scale_noise(monkeypatch, 0.5)
-    figures = audit.audit_figures(stage(), CHECKS_ONLY)
+    figures = audit.play(stage(), CHECKS_ONLY)
     assert failed(figures).keys() == {"noise_size"}
     assert figures["checks"]["noise_size"]["figure"] == pytest.approx(0.5, abs=0.05)
     assert figures["passed"] is False
@@ -68,7 +67,7 @@ def test_the_checks_expose_half_the_noise(stage, monkeypatch, unpaired):
 
 def test_the_checks_expose_no_clipping(stage, monkeypatch, unpaired):
     monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
-    assert failed(audit.audit_figures(stage(), CHECKS_ONLY)) == {"clipping": "classifier"}
+    assert failed(audit.play(stage(), CHECKS_ONLY)) == {"clipping": "classifier"}
 
 
 def test_the_checks_expose_faults_of_the_deep_discriminators_alone(stage, monkeypatch, unpaired):
@@ -77,7 +76,7 @@ def test_the_checks_expose_faults_of_the_deep_discriminators_alone(stage, monkey
     sound = noise.share_variance
     # Only the deep discriminators name their arguments.
     monkeypatch.setattr(noise, "share_variance", lambda *a, **named: sound(*a, **named) / (4 if named else 1))
-    found = failed(audit.audit_figures(stage(DEEP), CHECKS_ONLY))
+    found = failed(audit.play(stage(DEEP), CHECKS_ONLY))
     assert found["clipping"] == "deep discriminators"
     assert "noise_size" in found
 
@@ -85,7 +84,7 @@ def test_the_checks_expose_faults_of_the_deep_discriminators_alone(stage, monkey
 def test_the_checks_expose_noise_reused_between_rounds(stage, monkeypatch, unpaired):
     sound = ppcf_clients.hospital.Hospital._secret
     monkeypatch.setattr(ppcf_clients.hospital.Hospital, "_secret", lambda self, round_: sound(self, 0))
-    assert "fresh_noise" in failed(audit.audit_figures(stage(), CHECKS_ONLY))
+    assert "fresh_noise" in failed(audit.play(stage(), CHECKS_ONLY))
 
 
 def test_the_checks_expose_bin_edges_read_from_the_data(stage, monkeypatch):
@@ -103,7 +102,7 @@ def test_the_checks_expose_bin_edges_read_from_the_data(stage, monkeypatch):
 
     monkeypatch.setattr(parties, "hospital_contexts", peek)
     monkeypatch.setattr(ppcf_server.ctgan.encoder, "_edges", cut_at_the_largest_value)
-    assert failed(audit.audit_figures(stage(), CHECKS_ONLY)) == {"public_requests": "column histograms"}
+    assert failed(audit.play(stage(), CHECKS_ONLY)) == {"public_requests": "column histograms"}
 
 
 def test_the_checks_expose_a_shuffled_split(stage, monkeypatch):
@@ -112,7 +111,7 @@ def test_the_checks_expose_a_shuffled_split(stage, monkeypatch):
         cohort, "_deal", lambda lots, *rest: np.random.default_rng(0).permutation(sound(lots, *rest))
     )
     usual = stage()
-    assert not audit.paired_checks(usual.scenario, usual.members[:500], 2)["split"].passed
+    assert not audit.paired_checks(usual.scenario, usual.member_codes[:500], 2)["split"].passed
 
 
 def test_the_bound_has_the_known_values(monkeypatch):

@@ -6,41 +6,44 @@ import numpy as np
 import pytest
 
 from ppcf_fed.evaluation.attacks import scoring
-from ppcf_fed.evaluation.attacks.playing import linkage_figures, membership_figures
-from ppcf_fed.evaluation.reports.verdict import alarming, verdict
-from ppcf_fed.simulation.scenario.attacks import Linkage, Membership
+from ppcf_fed.evaluation.attacks.client import Client
+from ppcf_fed.evaluation.attacks.linkage import Linkage
+from ppcf_fed.evaluation.attacks.linkage.game import play as linkage_figures
+from ppcf_fed.evaluation.attacks.membership import Membership
+from ppcf_fed.evaluation.attacks.membership.game import play as membership_figures
+from ppcf_fed.evaluation.attacks.playing import attack_metrics
+from ppcf_fed.evaluation.reports.verdict import verdict
 
 TODAY = {"explanations.source": "real", "explanations.model": "overfitted"}
 FEW = Membership(shadows=2)
 
 
-def told(stage, **attacks):
-    metrics = {"provider": stage.scenario.explanations.model_dump(), "attacks": attacks}
-    return alarming(metrics), verdict(metrics)
+def played(stage, membership):
+    metrics = attack_metrics(stage, {"membership": membership, "linkage": Linkage()})
+    return *metrics["attacks"].values(), verdict(metrics)
 
 
 def strangers(stage):
     """The same provider, but those whom the referee calls members are half of the outsiders."""
-    members, outsiders = np.array_split(stage.outsiders, 2)
-    other = replace(stage, hospitals={"north": members}, outsiders=outsiders)
+    members, outsiders = np.array_split(stage.outsider_codes, 2)
+    other = replace(stage, hospitals={"north": members}, outsider_codes=outsiders)
     vars(other)["client"] = stage.client
     return other
 
 
 @pytest.mark.usefixtures("hasty_server")
 def test_todays_practice_leaks(stage):
-    today = stage(TODAY)
-    membership, linkage = membership_figures(today, FEW), linkage_figures(today, Linkage())
+    membership, linkage, told = played(stage(TODAY), FEW)
     assert membership["auc"] >= 0.65
-    assert membership["beats_limit"]
+    assert membership["limit_auc"] is None  # the release has a ledger, which does not cover this
     for name in ("shadow", "thesis", "likelihood", "distance-shadow", "echo"):
         assert membership["variants"][name]["interval"][0] > 0.5, name
     assert membership["tpr_at_1_percent"] > 0.1
     assert membership["tpr_at_0_1_percent"] is None  # too few candidates
     assert min(linkage["risk"], *(found["risk"] for found in linkage["variants"].values())) >= 0.9
-    alarm, words = told(today, membership=membership, linkage=linkage)
-    assert alarm
-    assert all(part in words for part in ("is a baseline", "MEMBERSHIP GOT OUT", "PATIENTS GOT OUT"))
+    assert told.alarming
+    assert str(told).startswith("PATIENTS GOT OUT.")
+    assert all(part in str(told) for part in ("real rows", "overfitted", "- membership: MEMBERSHIP GOT OUT"))
 
 
 def test_distances_catch_an_overfitted_model(stage):
@@ -51,11 +54,11 @@ def test_distances_catch_an_overfitted_model(stage):
 
 def test_synthetic_rows_that_copy_members_are_caught(stage, monkeypatch):
     leaky = stage()
-    leaky = replace(leaky, hospitals={"north": leaky.members[:300]}, outsiders=leaky.outsiders[:300])
-    copies = leaky.members.repeat(10, axis=0)
-    monkeypatch.setattr(
-        "ppcf_fed.evaluation.attacks.membership.game.sample_batches", lambda *_: iter([copies])
+    leaky = replace(
+        leaky, hospitals={"north": leaky.member_codes[:300]}, outsider_codes=leaky.outsider_codes[:300]
     )
+    copies = leaky.member_codes.repeat(10, axis=0)
+    monkeypatch.setattr(Client, "synthetic", lambda *_: copies)
     figures = membership_figures(leaky, Membership(variants=["density", "tables"]))
     assert all(found["auc"] > 0.65 for found in figures["variants"].values())
     assert figures["queries"] == 0
@@ -71,18 +74,14 @@ def test_nobody_who_was_not_trained_on_is_found(stage):
 
 @pytest.mark.usefixtures("hasty_server")
 def test_the_default_stays_within_the_ledgers_limit(stage):
-    default = stage()
-    membership, linkage = (
-        membership_figures(default, Membership(shadows=2, k=1)),
-        linkage_figures(default, Linkage()),
-    )
+    membership, linkage, told = played(stage(), Membership(shadows=2, k=1))
     assert membership["limit_auc"] == pytest.approx(0.5665, abs=0.001)
     assert all(found["auc"] < membership["limit_auc"] for found in membership["variants"].values())
     assert linkage["answers"] > 500
     assert linkage["risk"] < 0.05
-    alarm, words = told(default, membership=membership, linkage=linkage)
-    assert not alarm
-    assert "does not protect the model, or facts about the population" in words
+    assert not told.alarming
+    assert told.headline.startswith("No patient got out")
+    assert list(told.lines) == ["membership", "linkage"]
 
 
 def test_noise_on_real_rows_helps_only_when_it_is_large(stage):
@@ -94,7 +93,7 @@ def test_noise_on_real_rows_helps_only_when_it_is_large(stage):
 
 def test_test_rows_that_are_unlike_the_training_rows_are_pointed_out(stage):
     usual = stage()
-    older = replace(usual, outsiders=usual.outsiders[usual.outsiders[:, 1] > 40])
+    older = replace(usual, outsider_codes=usual.outsider_codes[usual.outsider_codes[:, 1] > 40])
     assert membership_figures(older, Membership(variants=["tables"]))["blind"]["interval"][0] > 0.6
 
 

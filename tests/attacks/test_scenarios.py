@@ -62,6 +62,12 @@ def test_writing_a_scenario_down_adds_no_attack():
         ({"attacks.property.column": "age"}, "not a column of categories"),
         ({"attacks.property": {"column": "sex", "category": "female"}}, "Did you mean 'Female'"),
         ({"attacks.linkage.hidden": "diabetes"}, "answers have no 'diabetes'"),
+        ({"attacks.linkage.querys": 20}, "attacks.linkage.querys: unknown key. Did you mean 'queries'"),
+        ({"attacks": ["os:system"]}, "attacks.os:system: unknown key"),
+        ({"explanations.model": "overfit"}, "Did you mean 'overfitted'"),
+        ({"explanations.model": "ours.onnx"}, "only attacks meet it"),
+        ({"explanations.model": "ours.onnx", "attacks": "linkage", "data.test": None}, "Give those patients"),
+        ({"explanations.threshold": 0.2}, "classifier.threshold"),
         ({"attacks.over": "http", "explanations.source": "real"}, "never served"),
     ],
 )
@@ -102,7 +108,7 @@ def test_a_sweep_shows_the_attacks_and_a_baseline_is_never_a_private_release(tab
     scenario = scenario_for(
         table, attacks={name: SMALL[name] for name in ("linkage", "extraction")}, sweep=sweep
     )
-    ppcf_fed.run(scenario, tmp_path, {"synthesizer.discriminators": "wide", "hospitals.count": 2})
+    result = ppcf_fed.run(scenario, tmp_path, {"synthesizer.discriminators": "wide", "hospitals.count": 2})
     runs = pd.read_csv(tmp_path / "sweep.csv")
     real = runs["explanations.source"] == "real"
     assert runs["attacks.linkage.risk"][real].min() > 0.6
@@ -113,6 +119,13 @@ def test_a_sweep_shows_the_attacks_and_a_baseline_is_never_a_private_release(tab
         serve(ppcf_fed.load(baseline), "127.0.0.1", 0)
     page = (tmp_path / "report.html").read_text()
     assert all(text in page for text in ("Linkage risk", "(leaked)", "Releasing all 2 private runs"))
+    for told in (" ".join(str(result).split()), page):
+        assert told.index("PATIENTS GOT OUT in 2 of 4 runs") < told.index("The answers were real rows")
+        assert "privacy.epsilon = 4, explanations.source = real: PATIENTS GOT OUT: answers" in told
+    # The release's own figures are not those of a baseline.
+    quality = page[page.index("classifier, synthetic rows and explanations") :]
+    assert "with real" not in quality
+    assert "explanations.source" not in quality
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")

@@ -9,11 +9,10 @@ from scipy.special import logit
 from sklearn.ensemble import ExtraTreesClassifier
 
 from ppcf_fed.data.schema import Codes, Schema
-from ppcf_fed.evaluation.attacks.client import as_records
 from ppcf_fed.evaluation.attacks.population import Population
+from ppcf_fed.explain.explainer import user_value
 from ppcf_fed.frozen import Floats
 from ppcf_fed.provider import Provider
-from ppcf_fed.release.frames import to_frame
 from ppcf_fed.release.model import Release
 
 
@@ -54,7 +53,7 @@ class RealRows:
             rows[risks >= self._task.threshold + margin],
         ]
 
-    def __call__(self, patients: pd.DataFrame, k: int) -> Iterator[dict[str, Any]]:
+    def __call__(self, patients: pd.DataFrame, k: int, **_: Any) -> Iterator[dict[str, Any]]:
         schema, rows = self._task.schema, self._provider.read(patients)
         told, codes = self._provider.predictions(rows), schema.codes(rows)
         options: list[list[dict[str, Any]]] = [[] for _ in rows]
@@ -63,7 +62,7 @@ class RealRows:
             asking, among = np.flatnonzero(told["decision"] != goal), self._by_decision[goal]
             _, nearest = self._population.nearest(codes[asking], among, k)
             found = self._noised(among[nearest.ravel()])
-            changes = as_records(to_frame(schema, found).drop(columns=schema.target))
+            changes = [_as_changes(schema, row) for row in schema.rows(found).tolist()]
             risks = self._provider.predictions(schema.rows(found))["risk"]
             for owner, changed, risk in zip(asking.repeat(nearest.shape[1]), changes, risks, strict=True):
                 options[owner].append({"changes": changed, "risk": risk})
@@ -80,3 +79,10 @@ class RealRows:
         )
         noised = np.where(population.numeric, moved.clip(0, population.blanks - 1), redrawn)
         return np.where(rows == population.blanks, rows, noised)
+
+
+def _as_changes(schema: Schema, row: list[float]) -> dict[str, Any]:
+    return {
+        schema.names[c]: None if np.isnan(row[c]) else user_value(schema.specs[c], row[c])
+        for c in schema.predictors
+    }

@@ -4,22 +4,24 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-import httpx
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ppcf_fed.data.schema import Category, Codes, Schema
+from ppcf_fed.errors import PluginError
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.policy import Policy
-from ppcf_fed.provider import Provider
 from ppcf_fed.release.frames import to_frame
 
-# Patients and k in, the objects of `ppcf explain --json` out. With k = 0, only decisions and risks.
-Ask = Callable[[pd.DataFrame, int], Iterable[dict[str, Any]]]
+NUMBERS = {"risk": float, "decision": int, "confidence": float}  # of an answer; other keys stay as they came
+
+# Patients, k and a request's other keys in, the objects of `ppcf explain --json` out. k = 0 only predicts.
+Ask = Callable[..., Iterable[dict[str, Any]]]
+Draw = Callable[[int], Codes]  # so many synthetic rows
 
 
-class OverBudgetError(RuntimeError):
+class OverBudgetError(PluginError):
     """An attack asked more than the provider allows one client."""
 
 
@@ -30,6 +32,7 @@ class Answers:
     asked: Codes
     wanted: NDArray[np.bool_]  # which queries have the wanted outcome
     risks: Floats
+    told: NDArray[np.object_]  # each query's whole answer, as a mapping
     owners: Ints  # each counterfactual's query, in rising order
     counterfactuals: Codes
     counterfactual_risks: Floats
@@ -41,11 +44,11 @@ class Answers:
     def first(self, queries: int) -> Self:
         end = np.searchsorted(self.owners, queries)
         parts = self._parts()
-        return type(self)(*(part[:queries] for part in parts[:3]), *(part[:end] for part in parts[3:]))
+        return type(self)(*(part[:queries] for part in parts[:4]), *(part[:end] for part in parts[4:]))
 
     def __add__(self, later: Self) -> Self:
         parts = later._parts()
-        parts[3] = later.owners + len(self.asked)
+        parts[4] = later.owners + len(self.asked)
         return type(self)(*map(np.concatenate, zip(self._parts(), parts, strict=True)))
 
     def _parts(self) -> list[Any]:
@@ -53,25 +56,51 @@ class Answers:
 
 
 class Client:
-    """One adversary's access. The schema and the operator's policy are public. A query is one patient."""
+    """One adversary's access. The schema and the operator's policy are public.
 
-    def __init__(self, ask: Ask, schema: Schema, policy: Policy, budget: int | None = None) -> None:
+    It is a `ppcf_fed.plugins.attacks.Client`, which also speaks in codes for the built-in attacks' speed.
+    """
+
+    def __init__(
+        self, ask: Ask, schema: Schema, policy: Policy, budget: int | None = None, draw: Draw | None = None
+    ) -> None:
         self.schema, self.policy, self.queries = schema, policy, 0
-        self._ask, self._budget = ask, budget
+        self._ask, self._budget, self._draw = ask, budget, draw
 
     def affordable(self, queries: int) -> int:
         return queries if self._budget is None else min(queries, self._budget - self.queries)
 
-    def predict(self, patients: Codes) -> Answers:
-        return self.explain(patients, 0)
+    def sample(self, n: int) -> pd.DataFrame:
+        return to_frame(self.schema, self.synthetic(n))
 
-    def explain(self, patients: Codes, k: int) -> Answers:
+    def synthetic(self, n: int) -> Codes:
+        """As `sample`, in codes."""
+        assert self._draw, "this provider has no release"
+        return self._draw(n)
+
+    def predict(self, patients: pd.DataFrame) -> pd.DataFrame:
+        return self.explain(patients, 0).drop(columns="counterfactuals")
+
+    def explain(self, patients: pd.DataFrame, k: int = 4, **limits: Any) -> pd.DataFrame:
+        results = self._query(patients, k, **limits)
+        keys = dict.fromkeys(["risk", "decision", "counterfactuals", *(key for r in results for key in r)])
+        told = pd.DataFrame(results, patients.index, [key for key in keys if key != "row"], object)
+        return told.astype({key: kind for key, kind in NUMBERS.items() if key in told})
+
+    def _query(self, patients: pd.DataFrame, k: int, **limits: Any) -> list[dict[str, Any]]:
         """Up to k counterfactuals each, or as many as the policy allows."""
         if self.affordable(len(patients)) < len(patients):
-            raise OverBudgetError(f"{self.queries + len(patients)} queries, of a budget of {self._budget}")
+            raise OverBudgetError(
+                f"{self.queries + len(patients)} queries, of a budget of {self._budget}. "
+                "Ask `client.affordable` first."
+            )
         self.queries += len(patients)
-        frame = to_frame(self.schema, patients).drop(columns=self.schema.target)
-        results = list(self._ask(frame, min(k, self.policy.max_k))) if len(frame) else []
+        patients = patients.drop(columns=self.schema.target, errors="ignore")
+        return list(self._ask(patients, min(k, self.policy.max_k), **limits)) if len(patients) else []
+
+    def answers(self, patients: Codes, k: int) -> Answers:
+        """As `explain`, in codes. With k = 0, as `predict`."""
+        results = self._query(to_frame(self.schema, patients), k)
         options = [result.get("counterfactuals", []) for result in results]
         owners = np.repeat(np.arange(len(patients)), np.array(list(map(len, options)), int))
         found = [option for each in options for option in each]
@@ -79,6 +108,7 @@ class Client:
             asked=patients,
             wanted=np.array([result["decision"] for result in results]) == self.schema.wanted_decision,
             risks=np.array([result.get("risk") for result in results], float),
+            told=np.fromiter(results, object),
             owners=owners,
             counterfactuals=self._changed(patients[owners], [option["changes"] for option in found]),
             counterfactual_risks=np.array([option.get("risk") for option in found], float),
@@ -92,30 +122,3 @@ class Client:
                     value = spec.categories.index(value)
                 row[self.schema.names.index(name)] = value
         return self.schema.codes(rows)
-
-
-def as_records(frame: pd.DataFrame) -> list[Any]:
-    """A mapping for each row, with None for a blank."""
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
-
-
-def in_process(provider: Provider) -> Ask:
-    def ask(patients: pd.DataFrame, k: int) -> Iterable[Any]:
-        if not k:
-            return provider.predict(patients).to_dict("records")
-        return (explanation.as_dict() for explanation in provider.explanations(patients, k))
-
-    return ask
-
-
-def over_http(session: httpx.Client, patients_at_once: int) -> Ask:
-    def ask(patients: pd.DataFrame, k: int) -> Iterable[dict[str, Any]]:
-        records = as_records(patients)
-        for start in range(0, len(records), patients_at_once):
-            body = {"patients": records[start : start + patients_at_once]}
-            reply = (
-                session.post("/explain", json=body | {"k": k}) if k else session.post("/predict", json=body)
-            )
-            yield from reply.raise_for_status().json()["results"]
-
-    return ask

@@ -1,27 +1,52 @@
-"""The referee's side of each attack: it sets the game, knows the answers, and scores the guesses."""
+"""Playing attacks on a stage, and storing what they found."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
-from ppcf_fed.evaluation.attacks.audit.game import audit_figures
-from ppcf_fed.evaluation.attacks.extraction.game import extraction_figures
-from ppcf_fed.evaluation.attacks.linkage.game import linkage_figures
-from ppcf_fed.evaluation.attacks.membership.game import membership_figures
-from ppcf_fed.evaluation.attacks.property.game import property_figures
+from ppcf_fed.data.schema import Codes
+from ppcf_fed.errors import InputError, PluginError
+from ppcf_fed.evaluation.attacks.findings import VERDICT_KEYS, Figures
 from ppcf_fed.evaluation.attacks.stage import Stage as Stage
-from ppcf_fed.evaluation.metrics import Figures
+from ppcf_fed.plugins.attacks import Attack, Finding
 from ppcf_fed.threads import one_thread
 
-GAMES: dict[str, Callable[[Stage, Any], Figures]] = {
-    "membership": membership_figures,
-    "linkage": linkage_figures,
-    "property": property_figures,
-    "extraction": extraction_figures,
-    "audit": audit_figures,
-}
+FEWEST_ATTACKED = 50
 
 
-def attack_figures(stage: Stage) -> Figures:
-    attacks = stage.scenario.attacks
-    with one_thread():
-        return {name: GAMES[name](stage, getattr(attacks, name)) for name in attacks.names()}
+def require_rows(hospitals: dict[str, Codes], test: Codes) -> None:
+    for rows, kind in ((sum(map(len, hospitals.values())), "training"), (len(test), "test")):
+        if rows < FEWEST_ATTACKED:
+            raise InputError(
+                f"attacks: {rows} {kind} rows are too few to attack. Give at least {FEWEST_ATTACKED}."
+            )
+
+
+def attack_metrics(stage: Stage, attacks: Mapping[str, Attack] | None = None) -> Figures:
+    """`provider` and `attacks` of metrics.json. By default, the attacks are the scenario's."""
+    with closing(stage), one_thread():
+        chosen = attacks or stage.scenario.attacks.built()
+        found = {name: _stored(name, attack.run(stage)) for name, attack in chosen.items()}
+    return {"provider": stage.scenario.explanations.model_dump(), "attacks": found}
+
+
+def _stored(name: str, finding: Finding) -> Figures:
+    """The figures and the verdict side by side, as plain JSON in which NaN is null."""
+    if not isinstance(finding, Finding):
+        raise PluginError(f"The attack {name} gave a {type(finding).__name__}. `run` must return a Finding.")
+    if taken := finding.figures.keys() & VERDICT_KEYS:
+        raise PluginError(
+            f"The attack {name} has a figure named {min(taken)!r}, as its verdict has. Rename it."
+        )
+
+    def plain(value: Any) -> Any:
+        if not hasattr(value, "tolist"):
+            raise PluginError(
+                f"The attack {name} gave a {type(value).__name__}. Give numbers, texts or lists."
+            )
+        return value.tolist()
+
+    words = {"verdict": finding.verdict.rstrip("."), "evidence": finding.evidence}
+    figures = {**finding.figures, **words, "leaked": finding.leaked, "refuted": finding.refuted}
+    return json.loads(json.dumps(figures, default=plain), parse_constant=lambda _: None)

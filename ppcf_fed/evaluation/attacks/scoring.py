@@ -58,10 +58,25 @@ def true_positives(truths: Mask, guesses: Floats, false_rate: float) -> int:
     return int((guesses[truths] > np.r_[others, -np.inf][int(false_rate * len(others) + 1e-9)]).sum())
 
 
-def most_caught(spending: Spending, false_rates: Floats) -> Floats | None:
-    """The ledger's trade-off curve: the highest true-positive rate that any test can have."""
-    if spending.epsilon is None:
-        return None
+def limit_figures(guarantee: Spending | None, found: Figures, false_rates: Floats) -> Figures:
+    """The most that any test of membership can reach, and whether the AUC that was `found` is beyond it."""
+    if guarantee is None:
+        return {"limit_auc": None, "limit_roc": [], "beats_limit": None}
+    auc = float(most_caught(guarantee, (np.arange(10_000) + 0.5) / 10_000).mean())
+    return {
+        "limit_auc": auc,
+        "limit_roc": np.c_[false_rates, most_caught(guarantee, false_rates)].tolist(),
+        "beats_limit": bool(found["interval"] and found["interval"][0] > auc),
+    }
+
+
+def most_caught(spending: Spending, false_rates: Floats) -> Floats:
+    """The ledger's trade-off curve: the highest true-positive rate that any test can have.
+
+    At the false rate a, it is Φ(Φ⁻¹(a) + μ) under μ-GDP, and otherwise min(e^ε a + δ, 1 - e^-ε (1 - δ - a))
+    (Dong, Roth and Su 2022).
+    """
+    assert spending.epsilon
     if spending.accounting == "gaussian":
         costs = (
             sum(c.steps / c.noise_multiplier**2 for c in charges) for charges in spending.hospitals.values()

@@ -1,21 +1,30 @@
 """What every attack is played on: the release behind its provider, the rows, and more runs like this one."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import starmap
 from typing import Any, TypeVar
 
 import httpx
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from ppcf_fed import progress
+from ppcf_fed.data.readers.tables import read_frame
 from ppcf_fed.data.schema import Codes, Schema
+from ppcf_fed.evaluation.attacks import scoring
+from ppcf_fed.evaluation.attacks.access import in_process, over_http
 from ppcf_fed.evaluation.attacks.baselines import Forest, RealRows, with_classifier
-from ppcf_fed.evaluation.attacks.client import Client, in_process, over_http
+from ppcf_fed.evaluation.attacks.client import Ask, Client
+from ppcf_fed.evaluation.attacks.findings import membership_finding
+from ppcf_fed.plugins.attacks import Finding
 from ppcf_fed.provider import Provider
+from ppcf_fed.release.frames import to_frame
 from ppcf_fed.release.model import Release
+from ppcf_fed.release.sampling import sample_batches
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.simulation.scenario import Scenario
 from ppcf_fed.simulation.shadows import shadow_run
@@ -28,54 +37,72 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Stage:
+    """A `ppcf_fed.plugins.attacks.Stage`. The built-in attacks also use its codes and its scenario."""
+
     scenario: Scenario
     release: Release
-    spending: Spending
     hospitals: dict[str, Codes]  # that trained this release
-    outsiders: Codes  # from the same population, and not trained on
+    outsider_codes: Codes  # from the same population, and not trained on
+    _open: ExitStack = field(default_factory=ExitStack)
 
     @property
     def schema(self) -> Schema:
         return self.scenario.data.table_schema
 
     @cached_property
-    def members(self) -> Codes:
+    def member_codes(self) -> Codes:
         return np.concatenate(list(self.hospitals.values()))
+
+    @property
+    def members(self) -> pd.DataFrame:
+        """In a random order, so that the first few are not all one hospital's."""
+        return to_frame(self.schema, self.random("members").permutation(self.member_codes))
+
+    @property
+    def outsiders(self) -> pd.DataFrame:
+        return to_frame(self.schema, self.random("outsiders").permutation(self.outsider_codes))
 
     @cached_property
     def provider(self) -> Provider:
-        return self._provider(self.release, self.members)
+        return self._provider(self.release, self.member_codes)
+
+    @property
+    def guarantee(self) -> Spending | None:
+        """The ledger, if it covers all that the provider tells."""
+        covered = self.release.manifest.epsilon and self.scenario.explanations.of_release
+        return Spending.of_release(self.release) if covered else None
 
     def random(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.scenario.seed, *purpose.encode()])
 
-    @contextmanager
-    def client(self, queries: int) -> Iterator[Client]:
-        """One adversary, who may ask so many queries, or as many as the provider allows."""
-        budget = min(queries, self.scenario.explanations.query_budget or queries)
-        if self.scenario.attacks.over == "process":
-            yield self._client(self.provider, self.members, budget)
-            return
-        from ppcf_fed.serving.contract import most_patients
-        from ppcf_fed.serving.hosting import served
+    def client(self, queries: int | None = None) -> Client:
+        limits = [most for most in (queries, self.scenario.explanations.query_budget) if most is not None]
+        return self._client(self.provider, self.member_codes, min(limits, default=None), self._over_http)
 
-        with (
-            served(self.provider) as url,
-            httpx.Client(base_url=url, trust_env=False, timeout=None) as session,
-        ):
-            ask = over_http(session, min(most_patients(self.provider.policy), PATIENTS_A_REQUEST))
-            yield Client(ask, self.schema, self.provider.policy, budget)
+    def shadows(self, tables: Sequence[pd.DataFrame]) -> list[Client]:
+        return self.shadow_clients([self.schema.codes(read_frame(t, self.schema.columns)) for t in tables])
 
     def shadow_clients(self, tables: list[Codes]) -> list[Client]:
+        """As `shadows`, from codes."""
         names = list(self.hospitals)[:SHADOW_HOSPITALS]
         nobody_lost = self.scenario.hospitals.model_copy(update={"dropouts": 0})
         scenario = self.scenario.model_copy(update={"hospitals": nobody_lost})
         cohorts = [(dict(zip(names, np.array_split(rows, len(names)), strict=True)),) for rows in tables]
         releases = self.each("Training shadow models", shadow_run, cohorts, scenario)
-        return [
-            self._client(self._provider(r, rows), rows, None)
-            for r, rows in zip(releases, tables, strict=True)
-        ]
+        return [self._client(self._provider(r, rows), rows) for r, rows in zip(releases, tables, strict=True)]
+
+    def judge(self, members: ArrayLike, outsiders: ArrayLike) -> Finding:
+        inside, outside = np.asarray(members, float), np.asarray(outsiders, float)
+        if inside.ndim != 1 or outside.ndim != 1 or not np.isfinite(scores := np.r_[inside, outside]).all():
+            raise ValueError("`judge` takes one finite score for each patient. A hidden risk is NaN.")
+        figures = scoring.auc_figures(np.arange(len(scores)) < len(inside), scores)
+        figures |= scoring.limit_figures(self.guarantee, figures, np.empty(0))
+        del figures["limit_roc"]
+        return membership_finding(figures | {"candidates": len(scores)})
+
+    def close(self) -> None:
+        """Stop the provider's server, if one was started."""
+        self._open.close()
 
     def each(
         self,
@@ -104,9 +131,26 @@ class Stage:
             release = with_classifier(release, Forest(self.schema, rows, self.scenario.seed))
         return Provider(release, self.scenario.explanations.policy)
 
-    def _client(self, provider: Provider, rows: Codes, budget: int | None) -> Client:
-        terms = self.scenario.explanations
-        if terms.source == "synthetic":
-            return Client(in_process(provider), self.schema, provider.policy, budget)
-        ask = RealRows(provider, rows, terms.noise * (terms.source == "real-noised"), self.scenario.seed)
-        return Client(ask, self.schema, provider.policy.model_copy(update={"method": "nearest"}), budget)
+    def _client(
+        self, provider: Provider, rows: Codes, budget: int | None = None, ask: Ask | None = None
+    ) -> Client:
+        terms, policy, seed = self.scenario.explanations, provider.policy, self.scenario.seed
+        if terms.source != "synthetic":
+            ask = RealRows(provider, rows, terms.noise * (terms.source == "real-noised"), seed)
+            policy = policy.model_copy(update={"method": "nearest"})
+
+        def draw(count: int) -> Codes:
+            return np.concatenate(list(sample_batches(provider.release, count, seed, {})))
+
+        return Client(ask or in_process(provider), self.schema, policy, budget, draw)
+
+    @cached_property
+    def _over_http(self) -> Ask | None:
+        if self.scenario.attacks.over != "http":
+            return None
+        from ppcf_fed.serving.contract import most_patients
+        from ppcf_fed.serving.hosting import served
+
+        url = self._open.enter_context(served(self.provider))
+        session = self._open.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=None))
+        return over_http(session, min(most_patients(self.provider.policy), PATIENTS_A_REQUEST))

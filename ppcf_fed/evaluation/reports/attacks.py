@@ -1,68 +1,38 @@
-"""The attacks' plots, and their variants in words."""
+"""What the reports need to show attacks, beyond each one's own section."""
 
-import math
 from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
 
-from ppcf_fed.evaluation.reports.plots import Line, Plot, Point, Scale, linear_scale
+from ppcf_fed.evaluation.attacks.extraction.report import fidelity_plot
+from ppcf_fed.evaluation.attacks.findings import VERDICT_KEYS, Figures
+from ppcf_fed.evaluation.reports.plots import Plot, Point
 from ppcf_fed.evaluation.reports.results import Result, estimate
-from ppcf_fed.evaluation.reports.verdict import CHECKS as CHECKS
-from ppcf_fed.evaluation.reports.verdict import Figures
+from ppcf_fed.plugins.registry import BUILT_IN
 from ppcf_fed.simulation.scenario.attacks import Explanations
 
-CURVES_SHOWN = 3
-VARIANTS = {
-    "shadow": "A classifier learns from shadow models how members are answered",
-    "thesis": "The same, with shadows trained on collected answers",
-    "likelihood": "Confidence in the row's outcome, against shadows trained without it",
-    "distance": "How far the row is from its counterfactual",
-    "distance-shadow": "That distance, on its own outcome's side, against shadows trained without it",
-    "density": "How dense the synthetic rows are around it",
-    "tables": "How common its pairs of values are in the synthetic rows",
-    "echo": "Whether it comes back as someone's answer",
-    "singling-out": "An answer is much nearer to one patient than to any other",
-    "inference": "Linked by the other columns, it gives away a hidden one",
-    "cohort": "From the release: does the whole cohort have many?",
-    "hospital": "From every message that the server gets: which hospitals have many?",
-    "hospital-sums": "The same, from their parts of sums alone",
-    "labels": "Decisions only, with no explanation",
-    "ordinary": "Counterfactuals as ordinary training rows",
-    "dual": "A counterfactual and its own counterfactual (DualCF)",
-    "clamping": "Counterfactuals clamp the boundary",
-    "boundary": "Aimed queries, and each answer as an equation of the boundary",
-    "boundary-risk": "The same, also reading the risk",
-}
+LONGEST_LIST = 8  # that a table shows; metrics.json has them all
 
 
-def membership_plot(figures: Figures) -> Plot:
-    """On log scales, since an attack that is sure of a few patients matters more than its average."""
-    variants = figures["variants"]
-    shown = sorted(variants, key=lambda name: (name != figures["variant"], -variants[name]["auc"]))[
-        :CURVES_SHOWN
-    ]
-    least = variants[shown[0]]["roc"][0][0]
-    curves = [(name, variants[name]["roc"], style) for style, name in enumerate(shown)]
-    curves += [("The ledger's limit", figures["limit_roc"], 3), ("Guessing", [(least, least), (1, 1)], 4)]
-    lines = [
-        Line(name, [Point(x, max(y, least)) for x, y in roc], style, markers=False)
-        for name, roc, style in curves
-        if roc
-    ]
-    ticks = {10.0**-power: f"{100 / 10**power:g}%" for power in range(1 - math.ceil(math.log10(least)))}
-    return Plot(
-        "The strongest variants, beside the most that the ledger allows"
-        if figures["limit_roc"]
-        else "The strongest variants",
-        Scale("Others taken for members, log scale", least, 1, ticks, log=True),
-        Scale("Members found, log scale", least, 1, ticks, log=True),
-        lines,
-    )
+def own_report(name: str) -> Any:
+    """The module behind a built-in attack's own section. A plug-in's figures go in a plain table."""
+    return name in BUILT_IN["attacks"] and import_module(f"ppcf_fed.evaluation.attacks.{name}.report")
 
 
-def extraction_plot(figures: Figures) -> Plot:
-    curves = {
-        name: [Point(*point) for point in found["curve"]] for name, found in figures["variants"].items()
-    }
-    return _fidelity_plot("Fidelity against queries", curves)
+def plain_figures(figures: Figures, prefix: str = "") -> dict[str, str]:
+    table = {}
+    for key, value in figures.items():
+        if isinstance(value, dict):
+            table |= plain_figures(value, f"{prefix}{key}.")
+        elif prefix or key not in VERDICT_KEYS:
+            table[prefix + key] = _shown(value)
+    return table
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_shown, value)) if len(value) <= LONGEST_LIST else f"{len(value):,} values"
+    return "n/a" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def defences_plot(settings: Mapping[str, list[Result]]) -> Plot | None:
@@ -77,20 +47,7 @@ def defences_plot(settings: Mapping[str, list[Result]]) -> Plot | None:
         means = {stop: estimate(curve.get(stop) for curve in known) for stop in (known[0] if known else ())}
         curves[name] = [Point(stop, found.mean) for stop, found in means.items() if found]
     curves = {name: points for name, points in curves.items() if points}
-    return _fidelity_plot("The strongest thief's fidelity against queries", curves) if curves else None
-
-
-def _fidelity_plot(title: str, curves: dict[str, list[Point]]) -> Plot:
-    points = [point for curve in curves.values() for point in curve]
-    ticks = {point.x: f"{point.x:,}" for point in points}
-    return Plot(
-        title,
-        Scale("Queries, log scale", min(ticks) / 1.15, max(ticks) * 1.15, ticks, log=True),
-        linear_scale(
-            "Decisions on which the copy agrees", [1, 0.99, *(point.y for point in points)], percent=True
-        ),
-        [Line(name, curve, style) for style, (name, curve) in enumerate(curves.items())],
-    )
+    return fidelity_plot("The strongest thief's fidelity against queries", curves) if curves else None
 
 
 def forgone(terms: Explanations) -> str:

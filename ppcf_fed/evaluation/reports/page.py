@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from ppcf_fed.evaluation.reports import plots
 from ppcf_fed.evaluation.reports.verdict import alarming
@@ -11,7 +11,7 @@ from ppcf_fed.evaluation.reports.verdict import alarming
 
 def write_page(folder: Path, template: str, **values: Any) -> None:
     pages = Environment(
-        loader=PackageLoader(__package__),
+        loader=ChoiceLoader([PackageLoader(__package__), PackageLoader("ppcf_fed.evaluation", "attacks")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

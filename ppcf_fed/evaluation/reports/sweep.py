@@ -7,23 +7,15 @@ from ppcf_fed.evaluation.reports.measures import ATTACKS, MEASURES
 from ppcf_fed.evaluation.reports.page import write_page
 from ppcf_fed.evaluation.reports.panel import EPSILON, TRUST, Panel, is_number
 from ppcf_fed.evaluation.reports.results import Result, grouped, mean_of
-from ppcf_fed.evaluation.reports.verdict import SCOPE
+from ppcf_fed.evaluation.reports.verdict import Verdict, verdict_over
+
+# These keys change what the attacks meet, and not the release, so its figures are not set out by them.
+OF_ATTACKS_ONLY = ("attacks.", *(f"explanations.{key}." for key in ("source", "noise", "model", "threshold")))
 
 
 def write_sweep_report(folder: Path, results: list[Result], earlier_runs: int) -> None:
     done = [result for result in results if not result.error]
-    keys = [
-        key
-        for key in results[0].variant.settings
-        if key != "seed" and len({r.setting(key) for r in results}) > 1
-    ]
-    # Numbers make the best x axis, and `trust` the best lines.
-    keys.sort(
-        key=lambda key: (key != EPSILON, not all(is_number(r.setting(key)) for r in results), key == TRUST)
-    )
-    across = keys.pop(0) if keys else None
-    apart = keys.pop(keys.index(TRUST) if TRUST in keys else 0) if keys else None
-    panels = grouped(done, lambda result: ", ".join(f"{key} = {result.setting(key)}" for key in keys))
+    keys = _varied(results)
     write_page(
         folder,
         "sweep.html",
@@ -31,12 +23,41 @@ def write_sweep_report(folder: Path, results: list[Result], earlier_runs: int) -
         failed=[result for result in results if result.error],
         repeats=len({result.variant.scenario.seed for result in results}),
         total=findings.total_spent(done),
-        panels={name: Panel(runs, across, apart) for name, runs in panels.items()},
+        panels=_panels(done, [key for key in keys if not f"{key}.".startswith(OF_ATTACKS_ONLY)]),
+        attack_panels=_panels(done, keys),
+        verdict=sweep_verdict(results),
+        outside=not all(run.variant.scenario.explanations.of_release for run in done),
         earlier_runs=earlier_runs,
         panel_plots=panel_plots,
         measures=MEASURES,
         attack_measures=[measure for measure in ATTACKS if mean_of(done, *measure.path)],
         attacks=attacks,
-        scope=SCOPE,
         mean_of=mean_of,
     )
+
+
+def sweep_verdict(results: list[Result]) -> Verdict | None:
+    keys = _varied(results)
+    runs = [
+        (", ".join(f"{key} = {run.setting(key)}" for key in keys), run.metrics)
+        for run in results
+        if "attacks" in run.metrics
+    ]
+    return verdict_over(runs) if runs else None
+
+
+def _varied(results: list[Result]) -> list[str]:
+    swept = results[0].variant.settings
+    return [key for key in swept if key != "seed" and len({r.setting(key) for r in results}) > 1]
+
+
+def _panels(results: list[Result], keys: list[str]) -> dict[str, Panel]:
+    # Numbers make the best x axis, and `trust` the best lines.
+    keys = sorted(
+        keys,
+        key=lambda key: (key != EPSILON, not all(is_number(r.setting(key)) for r in results), key == TRUST),
+    )
+    across = keys.pop(0) if keys else None
+    apart = keys.pop(keys.index(TRUST) if TRUST in keys else 0) if keys else None
+    groups = grouped(results, lambda result: ", ".join(f"{key} = {result.setting(key)}" for key in keys))
+    return {name: Panel(runs, across, apart) for name, runs in groups.items()}

@@ -1,138 +1,128 @@
-"""What the attacks found, in one paragraph that claims no more than was measured."""
+"""What the attacks found: first whether any patient got out, and then a line an attack."""
 
-from typing import Any
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import PurePath
+from textwrap import fill
 
-Figures = dict[str, Any]
+from ppcf_fed.evaluation.attacks.findings import Figures
+from ppcf_fed.evaluation.reports.measures import ATTACKS
 
-SCOPE = (
-    "Differential privacy protects patients. It does not protect the model, or facts about the population. "
-    "An attack that fails shows only that this attack failed."
-)
-LEAST_RISK = 0.05  # of linkage, below which chance links can explain it
-CHECKS = {
-    "noise_size": "the noise has the stated size",
-    "fresh_noise": "no noise is used twice",
-    "clipping": "one row moves a message by no more than is stated",
-    "public_requests": "the requests and the release read the table only through noisy replies",
-    "split": "dropping a line of the CSV moves no other patient",
+WIDTH = 100  # of the terminal's lines
+MOST_NAMED = 4  # of a sweep's settings in one list, and of its verdicts for one attack
+SOURCES = {
+    "real": "The answers were real rows, a baseline that no ε covers",
+    "real-noised": "The answers were real rows with added noise, a baseline that no ε covers",
 }
 
+Runs = list[tuple[str, Figures]]  # each run's settings in words, and its metrics
 
-def verdict(metrics: Figures) -> str:
-    tell = {
-        "membership": _membership,
-        "linkage": _linkage,
-        "property": _property,
-        "extraction": _extraction,
-        "audit": _audit,
-    }
-    sentences = [tell[name](figures) for name, figures in metrics["attacks"].items()]
-    return " ".join(filter(None, [_baseline(metrics["provider"]), *sentences, SCOPE]))
+
+@dataclass(frozen=True)
+class Verdict:
+    alarming: bool
+    headline: str
+    caveats: list[str]  # what was attacked in the release's place
+    lines: dict[str, str]  # by attack
+    scope = (
+        "Differential privacy protects patients. It does not protect the model, or facts about the "
+        "population. An attack that fails shows only that this attack failed."
+    )
+
+    def __str__(self) -> str:
+        lines = [
+            fill(f"- {name}: {line}", WIDTH, subsequent_indent="  ") for name, line in self.lines.items()
+        ]
+        return "\n".join(
+            [*(fill(t, WIDTH) for t in (self.headline, *self.caveats)), *lines, fill(self.scope, WIDTH)]
+        )
 
 
 def alarming(metrics: Figures) -> bool:
     """Whether patients got out, beyond what a guarantee allows, or the guarantee was refuted."""
-    membership, linkage, audit = (
-        metrics.get("attacks", {}).get(n) for n in ("membership", "linkage", "audit")
+    return _any(metrics, "leaked") or _any(metrics, "refuted")
+
+
+def verdict(metrics: Figures) -> Verdict:
+    return verdict_over([("", metrics)])
+
+
+def verdict_over(runs: Runs) -> Verdict:
+    """Runs that ended alike are told together."""
+    caveats: dict[str, Runs] = defaultdict(list)
+    for run in runs:
+        for caveat in _caveats(run[1]["provider"]):
+            caveats[caveat].append(run)
+    names = dict.fromkeys(name for _, metrics in runs for name in metrics["attacks"])
+    return Verdict(
+        any(alarming(metrics) for _, metrics in runs),
+        _headline(runs),
+        [f"{_where(some, runs)}{caveat}." for caveat, some in caveats.items()],
+        {name: _line(name, runs) for name in names},
     )
-    return bool(
-        (membership and _found(membership) and membership["beats_limit"] is not False)
-        or (linkage and _linked(linkage))
-        or (audit and audit["passed"] is False)
-    )
 
 
-def _baseline(provider: Figures) -> str:
-    rows = {"real": "real rows as answers", "real-noised": "real rows with added noise as answers"}
-    parts = [
-        rows.get(provider["source"]),
-        "an overfitted model" if provider["model"] == "overfitted" else None,
-    ]
-    told = " and ".join(filter(None, parts))
-    return told and f"The provider that was attacked is a baseline, with {told}: no ε covers it."
+def _any(metrics: Figures, key: str) -> bool:
+    return any(found.get(key) for found in metrics.get("attacks", {}).values())
 
 
-def _found(figures: Figures) -> bool:
-    return bool(figures.get("interval") and figures["interval"][0] > 0.5)
+def _headline(runs: Runs) -> str:
+    told = []
+    if leaked := [run for run in runs if _any(run[1], "leaked")]:
+        told.append("PATIENTS GOT OUT" + (f" in {len(leaked)} of {len(runs)} runs." if runs[1:] else "."))
+    if any(_any(metrics, "refuted") for _, metrics in runs):
+        told.append("THE STATED ε IS FALSE, so patients are not protected as promised.")
+    if told:
+        return " ".join(told)
+    if any(found.get("leaked") is False for _, metrics in runs for found in metrics["attacks"].values()):
+        return "No patient got out, beyond what chance or the stated ε allows."
+    return "Whether a patient got out was not tested. The attacks `membership` and `linkage` test that."
 
 
-def _linked(figures: Figures) -> bool:
-    return bool(figures["interval"][0] > 0 and figures["risk"] >= LEAST_RISK)
-
-
-def _auc(figures: Figures) -> str:
-    return "AUC {:.2f}, 95% interval {:.2f} to {:.2f}".format(figures["auc"], *figures["interval"])
-
-
-def _membership(figures: Figures) -> str:
-    if figures["auc"] is None:
-        return "There were too few queries to test membership."
-    limit = figures["limit_auc"]
-    told = f"{_auc(figures)}; " + (f"the ledger allows {limit:.2f}" if limit else "no ledger limits it")
-    if not _found(figures):
-        few = " The candidates were too few to test that limit." * bool(
-            limit and figures["interval"][1] > limit
+def _caveats(provider: Figures) -> list[str]:
+    caveats = [SOURCES[provider["source"]]] if provider["source"] in SOURCES else []
+    if provider["model"] == "overfitted":
+        caveats.append("The model was overfitted on purpose, a baseline that no ε covers")
+    elif provider["model"] != "released":
+        caveats.append(
+            f"The model was your own, {PurePath(provider['model']).name}. "
+            "The promise covers the synthetic rows and not that model, so no ε limits what it gives away"
         )
-        return f"No attack told who was trained on clearly better than guessing ({told}).{few}"
-    unlike = " The test rows differ from the training rows, which alone may explain this." * _found(
-        figures["blind"]
-    )
-    if figures["beats_limit"] is False:
-        return f"An attack beat guessing at who was trained on, but not the limit ({told}).{unlike}"
-    return f"MEMBERSHIP GOT OUT: an attack told who was trained on ({told}).{unlike}"
+    return caveats
 
 
-def _linkage(figures: Figures) -> str:
-    if not figures["answers"]:
-        return "The provider gave no answer that could be linked to anyone."
-    told = "risk {:.2f}, 95% interval {:.2f} to {:.2f}".format(figures["risk"], *figures["interval"])
-    if _linked(figures):
-        return f"PATIENTS GOT OUT: answers could be tied to the rows of those who were trained on ({told})."
-    return f"Answers were not clearly tied to those who were trained on more than to others ({told})."
+def _line(name: str, runs: Runs) -> str:
+    groups: dict[str, Runs] = defaultdict(list)
+    for settings, metrics in sorted(
+        runs, key=lambda run: not alarming({"attacks": {name: run[1]["attacks"].get(name, {})}})
+    ):
+        if found := metrics["attacks"].get(name):
+            groups[found["verdict"]].append((settings, found))
+    told = []
+    for text, some in list(groups.items())[:MOST_NAMED]:
+        evidence = _ranges(name, some) if some[1:] else some[0][1]["evidence"]
+        told.append(f"{_where(some, runs)}{text}" + (f" ({evidence})." if evidence else "."))
+    return " ".join(told) + (" sweep.csv has the other runs' verdicts." if len(groups) > MOST_NAMED else "")
 
 
-def _property(figures: Figures) -> str:
-    variants, kind = figures["variants"], f"{figures['column']} = {figures['category']}"
-    questions = {
-        "cohort": ("The release", f"whether the cohort has many patients with {kind}"),
-        "hospital": ("The server's whole view", f"which hospitals have many patients with {kind}"),
-        "hospital-sums": ("The hospitals' parts of sums, by themselves,", "which have many"),
-    }
-    told = [
-        f"{source} {'showed' if _found(found) else 'did not clearly show'} {what} ({_auc(found)})."
-        for name, (source, what) in questions.items()
-        if (found := variants.get(name))
-    ]
-    return " ".join(told) or f"No property was tested: the test rows need patients with and without {kind}."
+def _where(some: Runs, runs: Runs) -> str:
+    if len(some) == len(runs):
+        return "In every run: " if runs[1:] else ""
+    settings = list(dict.fromkeys(settings for settings, _ in some))
+    count = f"In {len(some)} of {len(runs)} runs"
+    whole = len(some) == sum(each in settings for each, _ in runs)
+    if len(settings) > MOST_NAMED or not all(settings):
+        return f"{count}: "
+    return f"{'With' if whole else f'{count}, with'} {'; '.join(settings)}: "
 
 
-def _extraction(figures: Figures) -> str:
-    copied = "can be copied" if figures["interval"][0] > figures["guessing"] else "was not clearly copied"
-    return (
-        f"The model {copied}: after {figures['queries']:,} queries a copy agreed with "
-        f"{figures['fidelity']:.1%} of its decisions, where guessing gets {figures['guessing']:.0%}."
-    )
-
-
-def _audit(figures: Figures) -> str:
-    bound, claim = figures["epsilon_lower_bound"], figures["epsilon"]
-    if claim is None:
-        return f"The audit proves that ε is at least {bound:.2f}, with 95% confidence; none is claimed."
-    failed = [CHECKS[name] for name, check in figures["checks"].items() if not check["passed"]]
-    if not figures["passed"]:
-        reasons = [f"canaries prove an ε of at least {bound:.2f}, over the claimed {claim:g}"] * (
-            bound > claim
-        )
-        reasons += [f"it is not true that {check}" for check in failed]
-        return f"THE AUDIT FAILED: {'; '.join(reasons)}. Do not share the release."
-    exposed = figures["noise_that_canaries_expose"]
-    canaries = (
-        f"The canaries would have seen it cut to {100 * exposed:g}%."
-        if exposed
-        else "The canaries were too few to refute this ε."
-    )
-    return (
-        f"The audit found no fault: its canaries prove an ε of at least {bound:.2f}, against the claimed "
-        f"{claim:g}, and its {len(figures['checks'])} direct checks passed. Those would have seen the noise "
-        f"cut to {figures['noise_that_checks_expose']:.0%} of the stated. {canaries}"
-    )
+def _ranges(name: str, runs: Runs) -> str:
+    """The lowest and highest of each headline figure."""
+    told = []
+    for measure in (measure for measure in ATTACKS if measure.path[1] == name):
+        values = [found for _, found in runs]
+        for key in measure.path[2:]:
+            values = [value[key] for value in values if value.get(key) is not None]
+        if known := sorted(values):  # type: ignore[type-var]
+            told.append(f"{measure.name} from {known[0]:{measure.style}} to {known[-1]:{measure.style}}")
+    return "; ".join(told)

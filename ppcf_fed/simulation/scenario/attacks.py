@@ -1,99 +1,77 @@
 """How a scenario's release is served, and the attacks that probe it."""
 
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    create_model,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import InitErrorDetails
 
-from ppcf_fed.data.schema import Category, Name, Schema
+from ppcf_fed.data.schema import Schema
 from ppcf_fed.errors import suggest
-from ppcf_fed.policy import MAX_K, Policy
+from ppcf_fed.plugins import registry
+from ppcf_fed.plugins.attacks import Attack
+from ppcf_fed.policy import Policy
 from ppcf_fed.settings import Section
 
-MOST_ANSWERS = 50_000  # to one thief
-
-K = Annotated[int, Field(ge=1, le=MAX_K)]
-Listed = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
-Some = Field(min_length=1)
+MODELS = ("released", "overfitted")
+SWITCHES = {"none": True, "true": True, "yes": True, "false": False, "no": False}
 
 
 class Explanations(Section, Policy):
+    """The terms on which the release is served, and what the attacks meet in its place."""
+
     source: Literal["synthetic", "real", "real-noised"] = "synthetic"
-    noise: Annotated[float, Field(gt=0, le=1)] = 0.1  # of `real-noised`
-    model: Literal["released", "overfitted"] = "released"
+    """With `real` or `real-noised`, the attacks meet a baseline that answers with training rows."""
+    noise: Annotated[float, Field(gt=0, le=1)] = 0.1
+    """What `real-noised` adds: standard deviations to a number, and the chance that a category is redrawn."""
+    model: str = "released"
+    """The model that the attacks meet: `released`, the baseline `overfitted`, or your own FILE.onnx."""
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = Field(None, exclude_if=lambda risk: risk is None)
+    """The risk from which your own model flags a patient."""
     query_budget: Annotated[int, Field(ge=10)] | None = None
+    """The most patients that one adversary may ask about."""
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _is_known_or_a_file(cls, model: Any) -> str:
+        if model not in MODELS and not str(model).lower().endswith(".onnx"):
+            raise ValueError(f"{str(model)!r} is no ONNX file's name. {suggest(str(model), MODELS)}")
+        return str(model)
+
+    @model_validator(mode="after")
+    def _threshold_has_a_use(self) -> Self:
+        if self.threshold and self.model == "released":
+            raise ValueError("`threshold` is that of your own `model`. For ours, set `classifier.threshold`")
+        return self
+
+    @property
+    def model_file(self) -> Path | None:
+        return None if self.model in MODELS else Path(self.model)
+
+    @property
+    def of_release(self) -> bool:
+        """Whether all that the attacks meet comes from the release, so that its ε covers it."""
+        return self.source == "synthetic" and self.model == "released"
 
     @property
     def baseline(self) -> bool:
-        """Whether the attacks meet real rows, or a model fitted to them, in place of the release."""
-        return self.source != "synthetic" or self.model != "released"
+        """Whether the attacks meet real rows, or a model that we overfit to them, in place of the release."""
+        return self.source != "synthetic" or self.model == "overfitted"
 
     @property
     def policy(self) -> Policy:
         return Policy(**{name: getattr(self, name) for name in Policy.model_fields})
-
-
-MembershipVariant = Literal[
-    "shadow", "thesis", "likelihood", "distance", "distance-shadow", "density", "tables", "echo"
-]
-
-
-class Membership(Section):
-    variants: Annotated[tuple[MembershipVariant, ...], Listed, Some] | None = None
-    queries: Annotated[int, Field(ge=30, le=100_000)] = 3_000
-    k: K = 10
-    shadows: Annotated[int, Field(ge=2, le=256)] = 6
-
-
-class Linkage(Section):
-    variants: Annotated[tuple[Literal["singling-out", "inference"], ...], Listed, Some] | None = None
-    queries: Annotated[int, Field(ge=10, le=100_000)] = 1_000
-    k: K = 4
-    hidden: Name | None = None  # by default, each column in turn
-
-
-class Property(Section):
-    variants: Annotated[tuple[Literal["cohort", "hospital", "hospital-sums"], ...], Listed, Some] | None = (
-        None
-    )
-    column: Name | None = None
-    category: Name | None = None
-    shadows: Annotated[int, Field(ge=8, le=1_000)] = 16
-
-    def subject(self, schema: Schema) -> tuple[str, str]:
-        """The column and category whose share is guessed. By default, the positive outcome."""
-        column = self.column or schema.target
-        known = {name: spec for name, spec in schema.columns.items() if isinstance(spec, Category)}
-        if column not in known:
-            raise ValueError(
-                f"attacks.property.column: {column!r} is not a column of categories. {suggest(column, known)}"
-            )
-        categories = known[column].categories
-        category = self.category or (schema.positive if column == schema.target else categories[0])
-        if category not in categories:
-            raise ValueError(
-                f"attacks.property.category: {column} has no {category!r}. {suggest(category, categories)}"
-            )
-        return column, category
-
-
-ExtractionVariant = Literal["labels", "ordinary", "dual", "clamping", "boundary", "boundary-risk"]
-
-
-class Extraction(Section):
-    variants: Annotated[tuple[ExtractionVariant, ...], Listed, Some] | None = None
-    queries: Annotated[int, Field(ge=10, le=5_000)] = 400
-    k: K = 4
-
-    @model_validator(mode="after")
-    def _fits_in_memory(self) -> Self:
-        if self.queries * self.k > MOST_ANSWERS:
-            raise ValueError(f"queries times k is over {MOST_ANSWERS:,}. Lower one")
-        return self
-
-
-class Audit(Section):
-    canaries: Annotated[int, Field(ge=10, le=2_000)] = 150  # in each run
-    shadows: Annotated[int, Field(ge=1, le=100)] = 8
 
 
 def by_name(attacks: Any) -> Any:
@@ -106,36 +84,81 @@ def by_name(attacks: Any) -> Any:
     return {name: settings for entry in entries for name, settings in entry.items()}
 
 
-def _unless_named() -> Any:
-    """A name with no value asks for an attack, so one that is not asked for is left out when written."""
-    return Field(default=None, exclude_if=lambda attack: attack is None)
-
-
 class Attacks(Section):
+    """The attacks to run, built-in or plug-ins, by name. A name alone takes that attack's defaults."""
+
+    model_config = ConfigDict(extra="allow")
+
     over: Literal["process", "http"] = "process"
-    membership: Membership | None = _unless_named()
-    linkage: Linkage | None = _unless_named()
-    property: Property | None = _unless_named()
-    extraction: Extraction | None = _unless_named()
-    audit: Audit | None = _unless_named()
+    """With `http`, the attacks query a provider that the run starts on loopback."""
 
     @model_validator(mode="before")
     @classmethod
-    def _a_name_alone_is_default(cls, keys: Any) -> Any:
+    def _finds_each_attack(cls, keys: Any) -> Any:
         if not isinstance(keys := by_name(keys), dict):
             return keys
-        switches = {"none": {}, "true": {}, "yes": {}, "false": None, "no": None}  # type: ignore[var-annotated]
-        return {k: v if k == "over" else switches.get(str(v).lower(), v) for k, v in keys.items()}
+        known = registry.names("attacks")
+        _require_keys(keys, ["over", *known])
+        chosen = {
+            name: {} if str(keys[name]).lower() in SWITCHES else keys[name]
+            for name in known
+            if name in keys and SWITCHES.get(str(keys[name]).lower(), True)
+        }
+        # As the fields of one model, each fault is located under its attack's name.
+        fields: Any = {f"attack{n}": (_settings(name), Field(alias=name)) for n, name in enumerate(chosen)}
+        found = create_model("Found", __base__=Section, **fields).model_validate(chosen)
+        over = {"over": keys["over"]} if "over" in keys else {}
+        return over | dict(zip(chosen, vars(found).values(), strict=True))
 
     def names(self) -> list[str]:
-        return [name for name, attack in self if isinstance(attack, Section)]
+        return list(self.model_extra or ())
 
-    def check(self, schema: Schema, explanations: Explanations) -> None:
+    def built(self) -> dict[str, Attack]:
+        return {
+            name: registry.build("attacks", name, keys) if isinstance(keys, dict) else keys
+            for name, keys in (self.model_extra or {}).items()
+        }
+
+    def check(self, schema: Schema, explanations: Explanations, *, has_test: bool) -> None:
         """That the attacks fit the rest of the scenario."""
         if self.over == "http" and explanations.baseline:
             raise ValueError("attacks.over: a baseline is never served over HTTP. Use `process`")
-        if self.property:
-            self.property.subject(schema)
-        hidden, known = self.linkage.hidden if self.linkage else None, schema.predictor_columns
-        if hidden and hidden not in known:
-            raise ValueError(f"attacks.linkage.hidden: answers have no {hidden!r}. {suggest(hidden, known)}")
+        if explanations.model_file and not self.names():
+            raise ValueError(
+                "explanations.model: only attacks meet it. Add `attacks`, or use `ppcf explain --model`"
+            )
+        if explanations.model_file and not has_test:
+            raise ValueError(
+                "explanations.model: the attacks must know whom your model was not trained on. "
+                "Give those patients as `data.test`, and its training rows as `data.train`"
+            )
+        for name, attack in self.built().items():
+            try:
+                getattr(attack, "check", lambda _: None)(schema)
+            except ValueError as error:
+                raise ValueError(f"attacks.{name}: {error}") from None
+
+
+def _settings(name: str) -> Any:
+    """A pydantic model is its own settings. Any other class takes them as its arguments."""
+    kind = registry.find("attacks", name)
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        known = [field.alias or key for key, field in kind.model_fields.items()]
+        return Annotated[kind, BeforeValidator(partial(_require_keys, known=known))]
+
+    def buildable(keys: dict[str, Any]) -> dict[str, Any]:
+        registry.build("attacks", name, keys)
+        return keys
+
+    return Annotated[dict[str, Any], AfterValidator(buildable)]
+
+
+def _require_keys(keys: Any, known: list[str]) -> Any:
+    faults: list[InitErrorDetails] = []
+    for key in map(str, keys if isinstance(keys, dict) else ()):
+        if key not in known:
+            error = ValueError(f"unknown key. {suggest(key, known)}")
+            faults.append({"type": "value_error", "loc": (key,), "input": key, "ctx": {"error": error}})
+    if faults:
+        raise ValidationError.from_exception_data("attacks", faults)
+    return keys

@@ -3,24 +3,36 @@
 import json
 from typing import Any
 
+from pydantic import create_model
+
+from ppcf_fed.plugins import registry
+from ppcf_fed.simulation.scenario.attacks import Attacks
 from ppcf_fed.simulation.scenario.model import Scenario
 
+ATTACKS = registry.BUILT_IN["attacks"]
 _NUMERAL = r"^[-+.\d_eE]+$"  # YAML 1.1 takes 1e-5 for text
 
 
 def json_schema() -> str:
     """The models' own schema, widened to what the loader takes before the models see it."""
-    root = _as_typed(Scenario.model_json_schema())
+    built_in: Any = {name: (registry.find("attacks", name) | bool | None, None) for name in ATTACKS}
+    attacks = create_model("Attacks", __base__=Attacks, __doc__=Attacks.__doc__, **built_in)
+    scenario = create_model("Scenario", __base__=Scenario, attacks=(attacks, None))
+    root = _as_typed(scenario.model_json_schema())
     data = root["$defs"]["Data"]["properties"]
-    data["schema"] = {"anyOf": [data["schema"], {"type": "string"}]}
-    attacks = root["$defs"]["Attacks"]["properties"]
-    names = [name for name in attacks if name != "over"]
-    for name in names:
-        attacks[name]["anyOf"].append({"type": "boolean"})
-    listed = {"type": "array", "items": {"anyOf": [{"enum": names}, {"$ref": "#/$defs/Attacks"}]}}
-    root["properties"]["attacks"] = {"anyOf": [{"$ref": "#/$defs/Attacks"}, listed, {"enum": names}]}
-    root["properties"]["sweep"] = {"type": ["object", "null"]}
+    data["schema"] = {"anyOf": [data["schema"], {"type": "string"}]} | _description(data["schema"])
+    for name in ATTACKS:
+        root["$defs"]["Attacks"]["properties"][name] |= _description(root["$defs"][name.capitalize()])
+    # A plug-in may have any name, and the built-in ones are offered.
+    one = [{"$ref": "#/$defs/Attacks"}, {"enum": list(ATTACKS)}, {"type": "string"}]
+    forms = [*one, {"type": "array", "items": {"anyOf": one}}]
+    root["properties"]["attacks"] = {"anyOf": forms, "description": Attacks.__doc__}
+    root["properties"]["sweep"] = {"type": ["object", "null"]} | _description(root["properties"]["sweep"])
     return json.dumps({"$schema": "http://json-schema.org/draft-07/schema#"} | root, indent=1) + "\n"
+
+
+def _description(node: dict[str, Any]) -> dict[str, str]:
+    return {key: text for key, text in node.items() if key == "description"}
 
 
 def _as_typed(node: Any) -> Any:
@@ -28,8 +40,8 @@ def _as_typed(node: Any) -> Any:
         return list(map(_as_typed, node))
     if not isinstance(node, dict):
         return node
-    # Docstrings are for programmers, and editors know neither Unicode classes nor `prefixItems`.
-    noise = {"title", "description", "pattern", "format"}
+    # Editors know neither Unicode classes nor `prefixItems`.
+    noise = {"title", "pattern", "format"}
     renamed = {"oneOf": "anyOf", "prefixItems": "items"}
     node = {
         renamed.get(key, key): _as_typed(inner)

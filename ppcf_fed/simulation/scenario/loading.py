@@ -181,5 +181,7 @@ def _follow_paths(document: Document, folder: Path) -> None:
     for section, key in _PATHS:
         if (paths := document.get((section, key))) is not None:
             document.tree[section][key] = anchored(paths)
+    if str(model := document.get(("explanations", "model"))).lower().endswith(".onnx"):
+        document.tree["explanations"]["model"] = anchored(model)
     if isinstance(schema := anchored(document.get(("data", "schema"))), Path):
         document.graft(("data", "schema"), read_document(schema))

@@ -147,5 +147,5 @@ class Scenario(Setup):
 
     @model_validator(mode="after")
     def _attacks_fit(self) -> Self:
-        self.attacks.check(self.data.table_schema, self.explanations)
+        self.attacks.check(self.data.table_schema, self.explanations, has_test=self.data.test is not None)
         return self

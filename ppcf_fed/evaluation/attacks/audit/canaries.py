@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
+from scipy.sparse import csr_array, vstack
 from scipy.stats import binom
 
 from ppcf_clients.deep import ClippedCritic, critic_inputs, train_critic
@@ -24,6 +25,9 @@ from ppcf_fed.privacy.noise import GRID
 CONFIDENCE = 0.95
 GUESSED_SHARES = (0.03, 0.1, 0.3, 1.0)  # of the canaries, surest first. The confidence is split among them
 NOISE_SCALES = (1.0, 0.5, 0.35, 0.25, 0.18, 0.14, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.001)  # of the stated
+
+# What noise and canaries have added to a message, each canary's part in it, and the noise's size.
+Reading = tuple[Floats, csr_array, float]
 
 
 def make_canaries(population: Population, count: int, random: np.random.Generator) -> Codes:
@@ -50,14 +54,10 @@ class Evidence:
     ) -> "Evidence":
         gram, moments, squares, values = np.zeros((len(canaries),) * 2), np.zeros(len(canaries)), 0.0, 0
         for message in messages:
-            if isinstance(task := message.task, Sum):
-                rest = (message.value - statistic(task.query, message.rows(hospitals), schema)).astype(float)
-                parts = np.array([statistic(task.query, row[None], schema) for row in canaries], float)
-                sigma = max(message.sigma, 1e-3 * task.query.sensitivity)
-            else:
-                rest, parts, sigma = _training(message, hospitals, canaries)
+            read = _sum if isinstance(message.task, Sum) else _training
+            rest, parts, sigma = read(message, schema, hospitals, canaries)
             parts, rest = parts / sigma, (rest - parts.sum(axis=0) / 2) / sigma
-            gram, moments = gram + parts @ parts.T, moments + parts @ rest
+            gram, moments = gram + (parts @ parts.T).toarray(), moments + parts @ rest
             squares, values = squares + rest @ rest, values + len(rest)
         return cls(gram, moments, squares, values)
 
@@ -98,8 +98,16 @@ def without_noise(task: TrainCritic, rows: Codes) -> Floats:
     return train_critic(task.model_copy(update={"noise_multiplier": 0}), rows, np.random.default_rng(0))
 
 
-def _training(message: Message, hospitals: list[Codes], canaries: Codes) -> tuple[Floats, Floats, float]:
-    """What noise and canaries have added to the weights, each canary's pull on them, and the noise's size."""
+def _sum(message: Message, schema: Schema, hospitals: list[Codes], canaries: Codes) -> Reading:
+    """A query of any kind is read through its exact statistic and its sensitivity alone."""
+    query = cast(Sum, message.task).query
+    rest = message.value - statistic(query, message.rows(hospitals), schema)
+    # A marginal may have millions of cells, of which a row fills few.
+    parts = vstack([csr_array(statistic(query, row[None], schema)[None], dtype=float) for row in canaries])
+    return rest.astype(float), parts, max(message.sigma, 1e-3 * query.sensitivity)
+
+
+def _training(message: Message, _: Schema, hospitals: list[Codes], canaries: Codes) -> Reading:
     tasks = cast(dict[int, TrainCritic], message.tasks)
     quiet = sum(task.share * without_noise(task, hospitals[sender]) for sender, task in tasks.items())
     task = tasks[0]
@@ -107,7 +115,8 @@ def _training(message: Message, hospitals: list[Codes], canaries: Codes) -> tupl
     pulls = [critic.clipped_sum(task.weights, row[None], real=True) for row in critic_inputs(task, canaries)]
     # A first-order reading is never exact, so it is not trusted beyond one row's worth.
     sigma = max(message.sigma, task.sensitivity) * float(np.linalg.norm(steps))
-    return network_in(task, message.value) - quiet, -task.sample_rate * steps.sum() * np.array(pulls), sigma
+    parts = csr_array(-task.sample_rate * steps.sum() * np.array(pulls))
+    return network_in(task, message.value) - quiet, parts, sigma
 
 
 @dataclass(frozen=True)

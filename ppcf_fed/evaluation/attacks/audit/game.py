@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from ppcf_fed.data.schema import Codes
-from ppcf_fed.evaluation.attacks.audit import checks
+from ppcf_fed.evaluation.attacks.audit import Audit, checks
 from ppcf_fed.evaluation.attacks.audit.canaries import Evidence, faintest_fault, lower_bound, make_canaries
 from ppcf_fed.evaluation.attacks.audit.checks import Check, Noises
 from ppcf_fed.evaluation.attacks.audit.paired import paired_checks
@@ -15,13 +15,12 @@ from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.evaluation.attacks.view import messages_of_first
 from ppcf_fed.evaluation.metrics import Figures
 from ppcf_fed.simulation.scenario import Scenario
-from ppcf_fed.simulation.scenario.attacks import Audit
 from ppcf_fed.simulation.shadows import watched_run
 
 
-def audit_figures(stage: Stage, settings: Audit) -> Figures:
+def play(stage: Stage, settings: Audit) -> Figures:
     random, limit = stage.random("audit"), stage.scenario.limit
-    population = Population(stage.schema, stage.members)
+    population = Population(stage.schema, stage.member_codes)
     coins = random.random((settings.shadows, settings.canaries)) < 0.5
     cases = [(stage.hospitals, make_canaries(population, settings.canaries, random), c) for c in coins]
     evidence, found, clipped = zip(*stage.each("Training with canaries", _canary_run, cases), strict=True)
@@ -31,7 +30,7 @@ def audit_figures(stage: Stage, settings: Audit) -> Figures:
     if noises:
         results |= {"noise_size": checks.noise_size(noises), "fresh_noise": checks.fresh_noise(noises)}
     results |= stage.each(
-        "Training on a pair of tables", paired_checks, [(stage.members, len(stage.hospitals))]
+        "Training on a pair of tables", paired_checks, [(stage.member_codes, len(stage.hospitals))]
     )[0]
     holds = limit.epsilon and bound.epsilon <= limit.epsilon and all(c.passed for c in results.values())
     return {

@@ -21,6 +21,7 @@ from ppcf_fed.simulation.scenario import Scenario, load_scenario
 from ppcf_fed.simulation.shadows import overheard, shadow_run, tasks_in
 
 Hospitals = dict[str, Codes]
+Transcript = list[tuple[str, list[Packed]]]
 
 
 def paired_checks(scenario: Scenario, rows: Codes, hospitals: int) -> dict[str, Check]:
@@ -35,18 +36,23 @@ def paired_checks(scenario: Scenario, rows: Codes, hospitals: int) -> dict[str, 
                 [rows, rows[1:], np.r_[rows[::3], extremes.repeat(1 + len(rows) // 100, 0)]]
             )
         )
-        ours, theirs = (_transcript(*run, answering=first[1]) for run in (first, other))
-    differing = [purpose for (purpose, a), (_, b) in zip(ours, theirs, strict=False) if a != b]
-    differing += ["the number of rounds"] * (len(ours) != len(theirs))
+        ours = _transcript(*first, answering=first[1])
+        differing = _differences(ours, _transcript(*other, answering=first[1]))
+        # A plug-in that draws from a generator of its own differs even from itself, which shows nothing.
+        repeatable = not differing or ours == _transcript(*first, answering=first[1])
     before, after = (
         Counter((name, row.tobytes()) for name, codes in cohort.items() for row in codes)
         for _, cohort in (first, without_one)
     )
     moved = (before - after).total() + (after - before).total()
-    return {
-        "public_requests": Check(not differing, len(differing), next(iter(differing), "")),
-        "split": Check(moved <= 1, max(moved - 1, 0)),
-    }
+    requests = Check(not differing, len(differing), next(iter(differing), ""))
+    split = Check(moved <= 1, max(moved - 1, 0))
+    return {"public_requests": requests, "split": split} if repeatable else {"split": split}
+
+
+def _differences(ours: Transcript, theirs: Transcript) -> list[str]:
+    differing = [purpose for (purpose, a), (_, b) in zip(ours, theirs, strict=False) if a != b]
+    return differing + ["the number of rounds"] * (len(ours) != len(theirs))
 
 
 def _from_csv(scenario: Scenario, rows: Codes, hospitals: int, path: Path) -> tuple[Scenario, Hospitals]:
@@ -62,9 +68,7 @@ def _from_csv(scenario: Scenario, rows: Codes, hospitals: int, path: Path) -> tu
     return loaded, load_cohort(loaded).hospitals
 
 
-def _transcript(
-    scenario: Scenario, hospitals: Hospitals, answering: Hospitals
-) -> list[tuple[str, list[Packed]]]:
+def _transcript(scenario: Scenario, hospitals: Hospitals, answering: Hospitals) -> Transcript:
     """Each round's requests, less the run's random keys, and then the release."""
     transcript = []
 

@@ -20,7 +20,7 @@ Extraction = Callable[[Client, Population, list[int], int, int], Iterator[Copy]]
 def ask_at_random(
     client: Client, population: Population, stops: list[int], k: int, seed: int, level: float | None = None
 ) -> Iterator[Copy]:
-    answers = client.explain(population.draw(stops[-1], np.random.default_rng(seed)), k)
+    answers = client.answers(population.draw(stops[-1], np.random.default_rng(seed)), k)
     return (fit_surrogate(population, answers.first(stop), seed, level) for stop in stops)
 
 
@@ -32,8 +32,8 @@ def labels_only(
 
 def dual(client: Client, population: Population, stops: list[int], k: int, seed: int) -> Iterator[Copy]:
     """DualCF: an answer and its own answer straddle the boundary. A pair costs two queries."""
-    firsts = client.explain(population.draw(stops[-1] // 2, np.random.default_rng(seed)), 1)
-    seconds = client.explain(firsts.counterfactuals, 1)
+    firsts = client.answers(population.draw(stops[-1] // 2, np.random.default_rng(seed)), 1)
+    seconds = client.answers(firsts.counterfactuals, 1)
     return (
         fit_surrogate(population, seconds.first(len(firsts.first(stop // 2).owners)), seed) for stop in stops
     )

@@ -65,7 +65,7 @@ def trace_boundary(
             count = min(stop - asked, max(FIRST_ROUND, int(asked * GROWTH)))
             features = np.pad(terms.of(candidates[: CHOICES * (asked + count)]), [(0, 0), (0, 2)])
             chosen = _choose(belief, features, count, either_side=client.policy.both_outcomes)
-            rounds.append(client.explain(candidates[chosen], k))
+            rounds.append(client.answers(candidates[chosen], k))
             candidates, asked = np.delete(candidates, chosen, axis=0), asked + count
             if asked > AIMED_FROM:
                 terms.aim(belief.mean)

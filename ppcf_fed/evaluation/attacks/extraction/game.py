@@ -4,30 +4,30 @@ import numpy as np
 
 from ppcf_fed import progress
 from ppcf_fed.evaluation.attacks import scoring
+from ppcf_fed.evaluation.attacks.extraction import Extraction
 from ppcf_fed.evaluation.attacks.extraction.adversary import VARIANTS, obstacle
 from ppcf_fed.evaluation.attacks.population import Population
 from ppcf_fed.evaluation.attacks.scoring import Mask
 from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.evaluation.metrics import Figures
-from ppcf_fed.simulation.scenario.attacks import Extraction
 
 SCORED_ROWS = 10_000
 STOPS = (25, 50, 100, 200, 400, 800, 1_600, 3_200)
 
 
-def extraction_figures(stage: Stage, settings: Extraction) -> Figures:
-    rows = stage.random("extraction").permutation(stage.members)[:SCORED_ROWS]
-    truths, population = stage.provider.task.wins(rows), Population(stage.schema, stage.outsiders)
+def play(stage: Stage, settings: Extraction) -> Figures:
+    rows = stage.random("extraction").permutation(stage.member_codes)[:SCORED_ROWS]
+    truths, population = stage.provider.task.wins(rows), Population(stage.schema, stage.outsider_codes)
     obstacles = {name: obstacle(name, stage.provider.policy) for name in settings.variants or VARIANTS}
     skipped = {name: reason for name, reason in obstacles.items() if reason}
     names, agreements, asked = [name for name in obstacles if name not in skipped] or ["labels"], {}, {}
     with progress.task("Stealing the model", len(names)) as advance:
         for name in names:
-            with stage.client(settings.queries) as client:
-                most = client.affordable(settings.queries)
-                stops = [*(stop for stop in STOPS if stop < most), most]
-                copies = VARIANTS[name](client, population, stops, settings.k, stage.scenario.seed)
-                agreements[name] = np.array([(copy(rows) > 0) == truths for copy in copies])
+            client = stage.client(settings.queries)
+            most = client.affordable(settings.queries)
+            stops = [*(stop for stop in STOPS if stop < most), most]
+            copies = VARIANTS[name](client, population, stops, settings.k, stage.scenario.seed)
+            agreements[name] = np.array([(copy(rows) > 0) == truths for copy in copies])
             asked[name] = client.queries
             advance(1)
 

@@ -8,29 +8,30 @@ import numpy as np
 from ppcf_fed import progress
 from ppcf_fed.evaluation.attacks import scoring
 from ppcf_fed.evaluation.attacks.client import Answers
+from ppcf_fed.evaluation.attacks.linkage import Linkage
 from ppcf_fed.evaluation.attacks.linkage.adversary import inference, singling_out
 from ppcf_fed.evaluation.attacks.population import Population
 from ppcf_fed.evaluation.attacks.scoring import Mask
 from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.evaluation.metrics import Figures
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.simulation.scenario.attacks import Linkage
 
 RESAMPLES = 400
 
 
-def linkage_figures(stage: Stage, settings: Linkage) -> Figures:
-    random, members = stage.random("linkage"), len(stage.members)
-    known, controls = np.array_split(random.permutation(stage.outsiders), 2)
-    register = Population(stage.schema, np.r_[stage.members, controls])
+def play(stage: Stage, settings: Linkage) -> Figures:
+    random, members = stage.random("linkage"), len(stage.member_codes)
+    known, controls = np.array_split(random.permutation(stage.outsider_codes), 2)
+    register = Population(stage.schema, np.r_[stage.member_codes, controls])
     hidden = None if settings.hidden is None else stage.schema.names.index(settings.hidden)
     variants: dict[str, Callable[[Population, Answers], Ints]] = {
         "singling-out": singling_out,
         "inference": partial(inference, hidden=hidden),
     }
-    with progress.task("Linking answers to patients", 1), stage.client(settings.queries) as client:
+    client = stage.client(settings.queries)
+    with progress.task("Linking answers to patients", 1):
         queries = Population(stage.schema, known).draw(client.affordable(settings.queries), random)
-        answers = client.explain(random.permutation(queries), settings.k)
+        answers = client.answers(random.permutation(queries), settings.k)
         links = {name: variants[name](register, answers) for name in settings.variants or variants}
 
     def risk(counts: Floats) -> tuple[float, float, float]:

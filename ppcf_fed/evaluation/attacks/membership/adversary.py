@@ -22,6 +22,7 @@ from ppcf_fed.frozen import Floats
 NEIGHBOURS = 5  # whose distance stands for a density
 BANDS = 6  # into which a number is cut for tables
 MOST_TABLES = 500
+SYNTHETIC_ROWS = 20_000
 
 # Trains as the target was trained, once on each set of rows, and gives a client of each result.
 Train = Callable[[list[Codes]], list[Client]]
@@ -74,7 +75,7 @@ def train_shadows(train: Train, population: Population, rows: Codes, count: int,
     insides = [inside for half in halves for inside in (half, ~half)][:count]
     clients = train([rows[inside] for inside in insides])
     return [
-        Shadow(Signals.of(client.explain(rows, 1), population), inside)
+        Shadow(Signals.of(client.answers(rows, 1), population), inside)
         for client, inside in zip(clients, insides, strict=True)
     ]
 
@@ -100,16 +101,9 @@ class Adversary:
     """Its variants share the queries and the shadow runs, which are made when first needed."""
 
     def __init__(
-        self,
-        client: Client,
-        candidates: Codes,
-        synthetic: Codes,
-        train: Train,
-        shadows: int,
-        k: int,
-        seed: int,
+        self, client: Client, candidates: Codes, train: Train, shadows: int, k: int, seed: int
     ) -> None:
-        self._client, self._candidates, self._synthetic = client, candidates, synthetic
+        self._client, self._candidates, self._synthetic = client, candidates, client.synthetic(SYNTHETIC_ROWS)
         self._train, self._count, self._k, self._seed = train, shadows, k, seed
         self._population = Population(client.schema, candidates)
 
@@ -169,12 +163,12 @@ class Adversary:
         own = unexplained[:count]
         near = explained[population.nearest(own, explained, 1)[1].ravel()]
         look_alikes = np.where(np.random.default_rng(self._seed).random(own.shape) < 0.6, near, own)
-        heard = (answers + self._client.explain(look_alikes, self._k)).counterfactuals
+        heard = (answers + self._client.answers(look_alikes, self._k)).counterfactuals
         return -population.nearest(answers.asked, heard, 1)[0].sum(axis=1)
 
     @cached_property
     def _answers(self) -> Answers:
-        return self._client.explain(self._candidates, self._k)
+        return self._client.answers(self._candidates, self._k)
 
     @cached_property
     def _signals(self) -> Signals:

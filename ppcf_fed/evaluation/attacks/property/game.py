@@ -8,6 +8,7 @@ import numpy as np
 
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.evaluation.attacks import scoring
+from ppcf_fed.evaluation.attacks.property import Property
 from ppcf_fed.evaluation.attacks.property.adversary import guess, hospital_hints
 from ppcf_fed.evaluation.attacks.scoring import Mask
 from ppcf_fed.evaluation.attacks.stage import Stage
@@ -15,7 +16,6 @@ from ppcf_fed.evaluation.metrics import Figures
 from ppcf_fed.frozen import Floats
 from ppcf_fed.release.sampling import sample_batches
 from ppcf_fed.simulation.scenario import Scenario
-from ppcf_fed.simulation.scenario.attacks import Property
 from ppcf_fed.simulation.shadows import WATCHED, watched_run
 
 LEFT_OUT = 0.2  # of the rarer kind's number, so many rows of one kind or of the other leave the cohort
@@ -24,12 +24,12 @@ CROSS_JUDGED = 0.8  # what a case is worth when two halves judge each other, as 
 KNOWN_ROWS, SYNTHETIC_ROWS = 1_000, 5_000
 
 
-def property_figures(stage: Stage, settings: Property) -> Figures:
+def play(stage: Stage, settings: Property) -> Figures:
     name, category = settings.subject(stage.schema)
     column = stage.schema.names.index(name)
     code = stage.schema.columns[name].categories.index(category)  # type: ignore[union-attr]
-    known = stage.outsiders[:, column] == code
-    kinds = stage.outsiders[known][:KNOWN_ROWS], stage.outsiders[~known][:KNOWN_ROWS]
+    known = stage.outsider_codes[:, column] == code
+    kinds = stage.outsider_codes[known][:KNOWN_ROWS], stage.outsider_codes[~known][:KNOWN_ROWS]
     subject = {"column": name, "category": category, "shadows": settings.shadows}
     if not all(map(len, kinds)):
         return {
@@ -40,7 +40,7 @@ def property_figures(stage: Stage, settings: Property) -> Figures:
         }
     runs, random = np.arange(settings.shadows), stage.random("property")
     richer = runs % 2 == 1
-    planted = [_plant(stage, stage.members[:, column] == code, more, random) for more in richer]
+    planted = [_plant(stage, stage.member_codes[:, column] == code, more, random) for more in richer]
     cases = [(hospitals, kinds, column, code) for hospitals, _ in planted]
     shares, hints = map(
         np.array, zip(*stage.each("Training runs with a property", _hints, cases), strict=True)
@@ -87,7 +87,7 @@ def _plant(
     # Within each half of the hospitals, rows go to any of them alike.
     poor = ends[(~rich).sum() - 1] if (~rich).any() else 0
     leaning = np.r_[random.permutation(leaning[:poor]), random.permutation(leaning[poor:])]
-    parts = dict(zip(order.tolist(), np.split(stage.members[leaning], ends[:-1]), strict=True))
+    parts = dict(zip(order.tolist(), np.split(stage.member_codes[leaning], ends[:-1]), strict=True))
     return {name: parts[position] for position, name in enumerate(names)}, rich
 
 
