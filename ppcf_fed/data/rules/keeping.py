@@ -1,0 +1,110 @@
+"""Synthetic rows that keep every rule, from any generator.
+
+Dropping the rows that break a rule would shift the marginals. So they are replaced from a reserve, in which
+each row's chance is raked until the marginals are the generator's again: logit calibration, as in Deville
+and Särndal, "Calibration estimators in survey sampling" (1992).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ppcf_fed.data.rules.book import Rulebook
+from ppcf_fed.data.schema import Category, Codes, Column
+from ppcf_fed.errors import InputError
+from ppcf_fed.frozen import Floats, Ints
+
+Draw = Callable[[int], Codes]
+
+BATCH = (2_000, 25_000)  # the fewest and the most rows that are raked together
+RESERVE = (0.5, 6.0)  # the least and the most, in batches
+SPARE = 4  # rows in the reserve for each one that must be replaced
+LEAST_KEPT = 0.3  # below this share, rows are mended before any is dropped
+MENDINGS = 300
+SWEEPS = 12
+BANDS = 20  # of a number's marginal
+HEAD_START = 3.0  # of the first draw, in log-odds: it is stratified, so it should change little
+
+
+def draw_keeping(book: Rulebook, draw: Draw, count: int, random: np.random.Generator) -> Codes:
+    """`count` rows like those of `draw`, with the derived columns worked out and no rule broken."""
+    if not book or not count:
+        return draw(count)
+    batches = []
+    while count > 0:
+        batches.append(_batch(book, draw, int(np.clip(count, *BATCH)), random)[:count])
+        count -= len(batches[-1])
+    return np.concatenate(batches)
+
+
+def _batch(book: Rulebook, draw: Draw, size: int, random: np.random.Generator) -> Codes:
+    drawn = draw(size)
+    first = book.derive(drawn)
+    share = book.kept(first).mean()
+    # A function of one column has no freedom to match a marginal of its own.
+    raked = [c for c in range(drawn.shape[1]) if c not in book.declared and len(book.follows.get(c, ())) != 1]
+    if share == 1 and (first[:, raked] == drawn[:, raked]).all():
+        return first
+    reserve = np.clip(SPARE * (1 - share) / max(share, LEAST_KEPT), *RESERVE)
+    pool = mend(book, np.r_[first, book.derive(draw(int(reserve * size)))], LEAST_KEPT, random)
+    kept = np.flatnonzero(book.kept(pool))
+    if len(kept) < size / 100:
+        worst = book.rules[book.broken(pool).sum(axis=0).argmax()].text
+        raise InputError(f"Hardly any such patient keeps the rule {worst!r}. Ask for others, or loosen it.")
+    pool = pool[kept]
+    if len(kept) > size:
+        cells = [_cells(book.specs[c], drawn[:, c], pool[:, c]) for c in raked]
+        chances = rake(np.where(kept < size, HEAD_START, 0.0), cells, size)
+        pool = pool[np.diff(np.floor(random.random() + np.cumsum(chances)), prepend=0) > 0]
+    return random.permutation(pool)
+
+
+def mend(
+    book: Rulebook, codes: Codes, enough: float, random: np.random.Generator, donors: Codes | None = None
+) -> Codes:
+    """Until `enough` rows keep the rules, each other one tries a donor's value in a rule that it breaks."""
+    donors, codes = codes if donors is None else donors, codes.copy()
+    widths = np.array([len(rule.columns) for rule in book.rules])
+    columns = np.array([np.resize(rule.columns, widths.max()) for rule in book.rules])
+    broken = book.broken(codes)
+    for _ in range(MENDINGS):
+        rows = np.flatnonzero(broken.any(axis=1))
+        if len(rows) <= (1 - enough) * len(codes):
+            break
+        rules = (broken[rows] * (1 + random.random((len(rows), len(widths))))).argmax(axis=1)
+        tried, changed = codes[rows], columns[rules, random.integers(widths[rules])]
+        tried[np.arange(len(rows)), changed] = donors[random.integers(len(donors), size=len(rows)), changed]
+        tried = book.derive(tried)
+        now = book.broken(tried)
+        no_worse = now.sum(axis=1) <= broken[rows].sum(axis=1)
+        codes[rows[no_worse]], broken[rows[no_worse]] = tried[no_worse], now[no_worse]
+    return codes
+
+
+def rake(log_odds: Floats, marginals: list[tuple[Ints, Floats]], size: int) -> Floats:
+    """Each row's chance, such that `size` rows are expected, with the wanted share in each cell.
+
+    A marginal is each row's cell and each cell's share. Cells that no row is in are left out.
+    """
+    log_odds = log_odds.copy()
+    everyone = np.zeros(len(log_odds), np.int64), np.ones(1)
+    for cells, shares in [everyone] * SWEEPS + marginals * SWEEPS + [everyone] * SWEEPS:
+        chances = 1 / (1 + np.exp(-log_odds))
+        expected, slopes = (np.bincount(cells, part, len(shares)) for part in (chances, chances - chances**2))
+        wanted = size * shares / max(shares[expected > 0].sum(), 1e-12)
+        log_odds += np.clip((wanted - expected) / (slopes + 1), -1, 1)[cells]  # a damped Newton step
+    return np.asarray(1 / (1 + np.exp(-log_odds)))
+
+
+def _cells(spec: Column, drawn: Ints, pool: Ints) -> tuple[Ints, Floats]:
+    """The cell of each code in the pool, and the share of the drawn codes in each."""
+    if isinstance(spec, Category):
+        cuts = np.arange(1, spec.levels + 1)
+    else:
+        values = np.unique(np.quantile(pool, np.linspace(0, 1, BANDS + 1), method="nearest"))
+        # Halfway to the next value that the pool has, so a value that rules forbid counts as its neighbour.
+        present = np.unique(pool)
+        above = present[np.minimum(present.searchsorted(values, side="right"), len(present) - 1)]
+        cuts = np.union1d((values + above) // 2 + 1, [spec.levels])
+    shares = np.bincount(cuts.searchsorted(drawn, side="right"), minlength=len(cuts) + 1) / len(drawn)
+    return cuts.searchsorted(pool, side="right"), shares
