@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +21,16 @@ from pydantic import Discriminator, Field, StringConstraints, Tag, field_validat
 from ppcf_fed.errors import suggest
 from ppcf_fed.frozen import Floats, Frozen, Ints, added
 
+if TYPE_CHECKING:
+    from ppcf_fed.data.rules.book import Rulebook
+
 MAX_COLUMNS = 200
 MAX_CATEGORIES = 2_000
 MAX_CATEGORIES_IN_ALL = 5_000
 MAX_OUTCOMES = 100
 MAX_VALUES = 200
+MAX_RULES = 200
+MAX_EXPRESSION = 4_000  # characters
 MAX_DIGITS = 15  # a float holds every integer of this many digits
 
 Rows = NDArray[np.float64]
@@ -33,11 +38,25 @@ Codes = NDArray[np.int64]
 Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^\P{Cc}*$")
 ]
+ExpressionText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_EXPRESSION)]
 
 
 def require_distinct(names: Iterable[str], what: str) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"the {what} {repeated[0]!r} is listed twice. Remove one")
+
+
+class Lookup(Frozen):
+    """A column's value for each value of another."""
+
+    MOST_KEYS: ClassVar[int] = MAX_CATEGORIES
+
+    column: Name
+    """The column whose value decides this one."""
+    values: Annotated[dict[Name, Name], Field(max_length=MAX_CATEGORIES)] | None = None
+    """This column's value for each of the other's. Without them, training learns them privately."""
+    learned: bool = added(False)
+    """Marks `values` that training learned. They may be wrong for a rare key, so a file's own value counts."""
 
 
 class _Column(Frozen):
@@ -51,6 +70,16 @@ class _Column(Frozen):
     """The only way in which an explanation may move the value: along the numbers, or along the list."""
     risk: Literal["rises", "falls"] | None = added(None)
     """How the risk is known to move along the numbers, or along the list. The classifier keeps to it."""
+    formula: ExpressionText | None = added(None)
+    """How the value follows from other columns, as in `weight / (height / 100) ** 2`."""
+    lookup: Lookup | None = added(None)
+    """How the value follows from one other column, by a table."""
+
+    @model_validator(mode="after")
+    def _follows_in_one_way(self) -> Self:
+        if self.formula and self.lookup:
+            raise ValueError("a column cannot have both a `formula` and a `lookup`. Remove one")
+        return self
 
 
 class Number(_Column):
@@ -282,6 +311,8 @@ class Schema(Frozen):
     """
     columns: Annotated[dict[Name, _AnyColumn], Field(min_length=2, max_length=MAX_COLUMNS)]
     """Each column, by its heading in the table."""
+    rules: Annotated[tuple[ExpressionText, ...], Field(max_length=MAX_RULES)] = added(())
+    """What is true of every patient, as in `diastolic < systolic`. No synthetic row breaks one."""
     draft: DraftCost | None = None
     """What `ppcf init` spent on drafting this schema. Leave it as it is."""
 
@@ -303,6 +334,21 @@ class Schema(Frozen):
         if sum(c.levels for c in self.specs if isinstance(c, Category)) > MAX_CATEGORIES_IN_ALL:
             raise ValueError(f"there are over {MAX_CATEGORIES_IN_ALL:,} categories in all. Merge rare ones")
         return self
+
+    @model_validator(mode="after")
+    def _has_sound_rules(self) -> Self:
+        if (self.rules or any(spec.formula or spec.lookup for spec in self.specs)) and self.rulebook:
+            from ppcf_fed.data.rules.consistency import require_consistent
+
+            require_consistent(self.rulebook)
+        return self
+
+    @cached_property
+    def rulebook(self) -> "Rulebook":
+        """The declared formulas, lookups and rules. A release's `rules` adds those that were found."""
+        from ppcf_fed.data.rules.book import Rulebook  # which needs this module
+
+        return Rulebook(self.columns, self.rules, target=self.target)
 
     @cached_property
     def names(self) -> list[str]:

@@ -117,9 +117,9 @@ class Language:
             raise ValueError("only a `formula` can use days(). Give the days a column, and name that here")
         return condition
 
-    def formula(self, text: str, result: Column) -> Expression:
-        """A value of the column `result`, as it is in `Rows`."""
-        self._choice = operations.choice_or_blank if result.missing else operations.choice
+    def formula(self, text: str, result: Column, *, or_blank: bool) -> Expression:
+        """A value of the column `result`, as in `Rows`. With `or_blank`, an unknown `if` gives a blank."""
+        self._choice = operations.choice_or_blank if or_blank else operations.choice
         tree = self._parse(text)
         if isinstance(result, Number):
             return self._number(tree)
