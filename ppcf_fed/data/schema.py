@@ -38,7 +38,9 @@ Codes = NDArray[np.int64]
 Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^\P{Cc}*$")
 ]
-ExpressionText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_EXPRESSION)]
+ExpressionText = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_EXPRESSION)
+]
 
 
 def require_distinct(names: Iterable[str], what: str) -> None:
@@ -56,7 +58,7 @@ class Lookup(Frozen):
     values: Annotated[dict[Name, Name], Field(max_length=MAX_CATEGORIES)] | None = None
     """This column's value for each of the other's. Without them, training learns them privately."""
     learned: bool = added(False)
-    """Marks `values` that training learned. They may be wrong for a rare key, so a file's own value counts."""
+    """Marks `values` that training learned. They may be wrong for a rare key, so a file's value counts."""
 
 
 class _Column(Frozen):
@@ -108,6 +110,8 @@ class Number(_Column):
     """What becomes of a cell that holds no number."""
     blanks: Annotated[tuple[Name, ...], Field(max_length=100)] = ()
     """Further spellings of a blank, such as 999."""
+    decimal_mark: Literal[".", ","] | None = added(None)
+    """The decimal mark in a cell such as 1,234. The other mark then stands between thousands."""
     date: Literal["age", "year"] | None = None
     """What a date is read as."""
     as_of: datetime.date | None = None

@@ -8,11 +8,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from ppcf_fed.data.rules.book import Rulebook
+from ppcf_fed.data.rules.found import Found
 from ppcf_fed.data.schema import Schema
-from ppcf_fed.frozen import Frozen, pack
+from ppcf_fed.frozen import Frozen, added, pack
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.pool import Pool
+from ppcf_fed.models.widened import Widened
 from ppcf_fed.privacy.trust import Trust, Unit
 
 FORMAT_VERSION = 2
@@ -37,10 +40,11 @@ class Manifest(Frozen):
     rows: int = 20_000
     seed: int = 0
     table_schema: Schema = Field(alias="schema")
+    found_rules: tuple[Found, ...] = added(())
 
 
 class Model(Frozen):
-    generator: Annotated[Generator | Pool, Field(union_mode="left_to_right")]
+    generator: Annotated[Generator | Pool | Widened, Field(union_mode="left_to_right")]
     classifier: Classifier
     outcomes_from_classifier: bool
 
@@ -52,6 +56,12 @@ class Release:
     records: Mapping[str, bytes] = field(default_factory=dict)  # the ledger, and any evaluation
     # The types of the frame that it was fitted to. They are never stored.
     dtypes: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def rules(self) -> Rulebook:
+        """The schema's rules, and those that training found."""
+        schema, found = self.manifest.table_schema, self.manifest.found_rules
+        return Rulebook(schema.columns, schema.rules, found, schema.target) if found else schema.rulebook
 
     @cached_property
     def files(self) -> dict[str, bytes]:

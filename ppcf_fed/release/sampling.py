@@ -1,32 +1,49 @@
 """Synthetic rows from a release."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from ppcf_fed.data.rules.keeping import draw_keeping
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import InputError
+from ppcf_fed.models.generator import Condition
 from ppcf_fed.release.model import Release
 from ppcf_fed.release.outcomes import draw_outcomes
 
 ROWS_AT_ONCE = 50_000
-RAREST_OUTCOME = 1e-4  # that can be asked for by itself
+RAREST = 1e-4  # outcome or derived value that can be asked for
 
 
-def sample_batches(release: Release, count: int, seed: int | None, given: dict[int, int]) -> Iterator[Codes]:
-    """Rows that have the `given` categories, by column."""
-    model, target = release.model, release.manifest.table_schema.target_index
-    random, given = np.random.default_rng(seed), dict(given)
-    # An outcome that comes from the classifier is met by drawing rows until enough of them have it.
-    outcome = given.pop(target, None) if model.outcomes_from_classifier else None
-    generator, first = model.generator.given(given), True
+def sample_batches(
+    release: Release, count: int, seed: int | None, given: Mapping[int, Condition]
+) -> Iterator[Codes]:
+    """Rows that keep the release's rules, and have the `given` codes or ranges of codes, by column."""
+    model, rules, schema = release.model, release.rules, release.manifest.table_schema
+    random = np.random.default_rng(seed)
+    # What the generator does not decide is met by drawing rows until enough of them have it.
+    decided_later = {*rules.follows, *[schema.target_index] * model.outcomes_from_classifier}
+    later = {column: np.ravel(wanted) for column, wanted in given.items() if column in decided_later}
+    generator = model.generator.given({c: wanted for c, wanted in given.items() if c not in later})
+    first = True
     while count or first:
-        rows = generator.sample(ROWS_AT_ONCE if outcome is not None else min(ROWS_AT_ONCE, count), random)
+        size = ROWS_AT_ONCE if later else min(ROWS_AT_ONCE, count)
+        rows = draw_keeping(rules, generator, size, random)
         if model.outcomes_from_classifier:
-            draw_outcomes(release, rows, random)
-        if outcome is not None:
-            rows = rows[rows[:, target] == outcome]
-            if first and len(rows) < RAREST_OUTCOME * ROWS_AT_ONCE:
-                raise InputError("where: hardly any synthetic patient has this outcome. Ask for another.")
+            _relabel(release, rows, random)
+        for column, ends in later.items():
+            rows = rows[(rows[:, column] >= ends[0]) & (rows[:, column] <= ends[-1])]
+            if first and len(rows) < RAREST * ROWS_AT_ONCE:
+                what = "outcome" if column == schema.target_index else schema.names[column]
+                raise InputError(f"where: hardly any synthetic patient has this {what}. Ask for another.")
         yield rows[:count]
         count, first = max(0, count - len(rows)), False
+
+
+def _relabel(release: Release, rows: Codes, random: np.random.Generator) -> None:
+    """Outcomes from the classifier, except where a rule forbids the one that it draws."""
+    target = release.manifest.table_schema.target_index
+    own = rows[:, target].copy()
+    draw_outcomes(release, rows, random)
+    if any(target in rule.columns for rule in release.rules.rules):
+        rows[:, target] = np.where(release.rules.kept(rows), rows[:, target], own)

@@ -68,7 +68,7 @@ class Rulebook:
         return sorted(column for column, derivation in self.derivations.items() if derivation.declared)
 
     def derive(self, codes: Codes, since: Codes | None = None) -> Codes:
-        """A copy with the derived columns worked out anew: everywhere, or where an input is not as `since`."""
+        """A copy with the derived columns worked out anew: everywhere, or where inputs are not `since`'s."""
         codes = codes.copy(order="K")
         rows = self.rows(codes) if self.derivations else np.empty(0)
         for column, derivation in self.derivations.items():
@@ -112,12 +112,17 @@ class Rulebook:
         if found.rule is not None:
             self._require(found.rule, found.words, found=True)
             return
-        if found.column not in self._columns or (column := self.names.index(found.column)) in self.derivations:
+        if (
+            found.column not in self._columns
+            or (column := self.names.index(found.column)) in self.derivations
+        ):
             raise ValueError("it names no free column")
         expression = self._expression(found.column, found.formula, found.lookup, or_blank=True)
         self._derive(Derivation(column, self.specs[column], expression, False, found.tolerance), found.words)
 
-    def _expression(self, name: str, formula: str | None, lookup: Lookup | None, or_blank: bool) -> Expression:
+    def _expression(
+        self, name: str, formula: str | None, lookup: Lookup | None, or_blank: bool
+    ) -> Expression:
         if lookup:
             expression = looked_up(lookup, self._columns[name], self._columns, whole=not or_blank)
         else:
@@ -154,12 +159,11 @@ class Rulebook:
         self._tests.append((text, condition.columns, found, partial(is_false, condition)))
         # Rows would seldom meet an equation by chance, so one of its terms is worked out from the others.
         for column, expression in self._language.solved(rule):
-            spec = self.specs[column]
+            spec, barred = self.specs[column], {column, self._target}
             taken = column in self.derivations or spec.formula or spec.lookup
-            if not taken and expression.columns and self._target not in expression.columns:
-                if column not in self._ancestors(expression.columns):
-                    self.derivations[column] = Derivation(column, spec, expression, False)
-                    return
+            if not taken and expression.columns and self._ancestors(expression.columns).isdisjoint(barred):
+                self.derivations[column] = Derivation(column, spec, expression, False)
+                return
 
     def _inputs(self, expression: Expression) -> list[int]:
         return sorted({column % len(self.specs) for column in expression.columns})

@@ -28,7 +28,9 @@ def require_consistent(book: Rulebook) -> None:
         if not faulty:
             return
     listed = " and ".join(repr(text[:80]) for text in faulty[:4])
-    raise ValueError(f"no patient can keep {listed} within the columns' ranges and any other rules. Correct one")
+    raise ValueError(
+        f"no patient can keep {listed} within the columns' ranges and any other rules. Correct one"
+    )
 
 
 def _made_up(spec: Column, count: int, named: Floats, random: np.random.Generator) -> Ints:

@@ -167,7 +167,9 @@ class Language:
         level, size = [tree], 0
         for _ in range(MAX_DEPTH):
             size += len(level)
-            level = [part for node in level for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+            level = [
+                part for node in level for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)
+            ]
             if not level and size <= MAX_PARTS:
                 return tree
         raise ValueError(f"it has over {MAX_PARTS:,} parts, or over {MAX_DEPTH} inside each other. Split it")
@@ -286,7 +288,9 @@ class Language:
             case "blank" | "days", _:
                 raise ValueError("write blank(column), or days(from, to)")
         if function not in _FUNCTIONS:
-            raise ValueError(f"{function!r} is no function. {suggest(function, [*_FUNCTIONS, 'blank', 'days'])}")
+            raise ValueError(
+                f"{function!r} is no function. {suggest(function, [*_FUNCTIONS, 'blank', 'days'])}"
+            )
         operation, fewest, most = _FUNCTIONS[function]
         if not fewest <= len(arguments) <= most:
             raise ValueError(f"{function}() cannot take {len(arguments)} values. Correct it")

@@ -5,7 +5,7 @@ each row's chance is raked until the marginals are the generator's again: logit 
 and Särndal, "Calibration estimators in survey sampling" (1992).
 """
 
-from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from ppcf_fed.data.rules.book import Rulebook
 from ppcf_fed.data.schema import Category, Codes, Column
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
-
-Draw = Callable[[int], Codes]
 
 BATCH = (2_000, 25_000)  # the fewest and the most rows that are raked together
 RESERVE = (0.5, 6.0)  # the least and the most, in batches
@@ -26,19 +24,26 @@ BANDS = 20  # of a number's marginal
 HEAD_START = 3.0  # of the first draw, in log-odds: it is stratified, so it should change little
 
 
-def draw_keeping(book: Rulebook, draw: Draw, count: int, random: np.random.Generator) -> Codes:
-    """`count` rows like those of `draw`, with the derived columns worked out and no rule broken."""
+class Sampler(Protocol):
+    """Any generator of rows."""
+
+    def sample(self, count: int, generator: np.random.Generator, /) -> Codes:
+        """So many rows, in no order."""
+
+
+def draw_keeping(book: Rulebook, source: Sampler, count: int, random: np.random.Generator) -> Codes:
+    """`count` rows like those of `source`, with the derived columns worked out and no rule broken."""
     if not book or not count:
-        return draw(count)
+        return source.sample(count, random)
     batches = []
     while count > 0:
-        batches.append(_batch(book, draw, int(np.clip(count, *BATCH)), random)[:count])
+        batches.append(_batch(book, source, int(np.clip(count, *BATCH)), random)[:count])
         count -= len(batches[-1])
     return np.concatenate(batches)
 
 
-def _batch(book: Rulebook, draw: Draw, size: int, random: np.random.Generator) -> Codes:
-    drawn = draw(size)
+def _batch(book: Rulebook, source: Sampler, size: int, random: np.random.Generator) -> Codes:
+    drawn = source.sample(size, random)
     first = book.derive(drawn)
     share = book.kept(first).mean()
     # A function of one column has no freedom to match a marginal of its own.
@@ -46,7 +51,8 @@ def _batch(book: Rulebook, draw: Draw, size: int, random: np.random.Generator) -
     if share == 1 and (first[:, raked] == drawn[:, raked]).all():
         return first
     reserve = np.clip(SPARE * (1 - share) / max(share, LEAST_KEPT), *RESERVE)
-    pool = mend(book, np.r_[first, book.derive(draw(int(reserve * size)))], LEAST_KEPT, random)
+    spares = book.derive(source.sample(int(reserve * size), random))
+    pool = mend(book, np.r_[first, spares], LEAST_KEPT, random)
     kept = np.flatnonzero(book.kept(pool))
     if len(kept) < size / 100:
         worst = book.rules[book.broken(pool).sum(axis=0).argmax()].text
