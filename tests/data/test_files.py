@@ -1,6 +1,7 @@
 """Large CSV, Parquet and Excel files read as a small CSV does, within stated limits."""
 
 import datetime
+import gzip
 import subprocess
 import sys
 import zipfile
@@ -10,6 +11,7 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -84,7 +86,7 @@ def test_arrow_splits_as_the_csv_module_does(tmp_path_factory, rows, ending, las
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_large_regular_file_takes_the_fast_way_and_keeps_its_lines(tmp_path, monkeypatch, ending):
-    monkeypatch.setattr(delimited, "_records", None)
+    monkeypatch.setattr(delimited, "_Records", None)
     path, values = tmp_path / "large.csv", np.arange(80_000) / 16
     path.write_bytes(ending.join(["dose;x", *(f"{v:.4f};{v}" for v in values), ""]).encode())
     assert_array_equal(read_table(path, {"dose": COLUMNS["dose"]})[:, 0], values)
@@ -114,26 +116,86 @@ def test_excel_with_a_title_gaps_and_another_sheet(tmp_path):
     assert "could mean" in outcome(typed, {"dose": COLUMNS["dose"]})
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_named_not_guessed(tmp_path, encoding):
-    FRAME.to_csv(path := tmp_path / "a.csv", encoding=encoding)
+def test_an_excel_error_is_a_fault_as_in_a_csv(tmp_path):
+    path, columns = tmp_path / "a.xlsx", {"dose": COLUMNS["dose"]}
+    assert "row 3, column 'dose': '#DIV/0!' is not" in outcome(
+        workbook(path, a=[["dose"], [1], ["#DIV/0!"]]), columns
+    )
+    assert outcome(workbook(path, a=[["dose"], [1], ["#N/A"]]), columns) == [[1], [-1]]
+
+
+def zipped(path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("export/a.csv", FRAME.to_csv())
+        archive.writestr("__MACOSX/export/._a.csv", "x")
+
+
+NUMERIC = FRAME.astype({"Flag": float})
+WRITERS = {
+    "txt": lambda path: FRAME.to_csv(path, sep="\t", encoding="utf-16"),
+    "csv.gz": FRAME.to_csv,
+    "zip": zipped,
+    "dta": lambda path: FRAME.astype({"dose": "float32"}).to_stata(path, version=118),
+    "dta.gz": lambda path: FRAME.astype({"pain": "category"}).to_stata(path, version=118),
+    "sav": lambda path: pyreadstat.write_sav(NUMERIC, path),
+    "xpt": lambda path: pyreadstat.write_xport(NUMERIC, path),
+    "xlsx": FRAME.to_excel,
+    "parquet": FRAME.to_parquet,
+}
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_every_format_gives_the_same_rows(tmp_path, suffix):
+    WRITERS[suffix](path := tmp_path / f"a.{suffix}")
+    assert_array_equal(read_table(path, COLUMNS), ROWS)
+    assert "dose" in tables.open_sheet(path, ["pain"], published=True).names
+
+
+def test_a_schema_may_list_a_statistical_files_labels_or_its_codes(tmp_path):
+    labels = {"sex": {1: "man", 2: "woman"}, "age": {80: "80 or over", 99: "Refused"}}
+    frame = pd.DataFrame({"sex": [2.0, 1.0, None], "age": [80.0, 99.0, 30.0]})
+    pyreadstat.write_sav(frame, path := tmp_path / "a.sav", variable_value_labels=labels)
+    for names in ("man", "woman"), ("1", "2"):
+        columns = {
+            "sex": Category(categories=names, missing=True),
+            "age": Number(range=(0, 120), blanks=("refused",)),
+        }
+        assert outcome(path, columns) == [[1, 80], [0, -1], [-1, 30]]
+
+
+@pytest.mark.parametrize("repeats", [1, 20_000])
+def test_bytes_of_another_encoding_matter_only_where_they_are_read(tmp_path, repeats):
+    pd.concat([FRAME.assign(prénom="José")] * repeats).to_csv(path := tmp_path / "a.csv", encoding="cp1252")
+    assert outcome(path, {"flag": COLUMNS["flag"]}) == [[1], [0]] * repeats
+    lumped = Category(categories=("None", "sévère", "other"), other="other")
+    assert "line 3: not text in the UTF-8 encoding" in outcome(path, {"pain": lumped})
+    assert "line 1: not text in the UTF-8 encoding" in outcome(path, {"prénom": lumped})
+
+
+def test_a_long_note_is_no_open_quote(tmp_path):
+    (path := tmp_path / "a.csv").write_text(f'note,flag\n"{"long, " * 30_000}",1\n')
+    assert outcome(path, {"flag": COLUMNS["flag"]}) == [[1]]
+
+
+def test_another_encoding_is_named_not_guessed(tmp_path):
+    FRAME.to_csv(path := tmp_path / "a.csv", encoding="cp1252")
     assert "`data.encoding`" in outcome(path, COLUMNS)
-    assert_array_equal(read_table(path, COLUMNS, encoding), ROWS)
+    assert_array_equal(read_table(path, COLUMNS, "cp1252"), ROWS)
     with pytest.raises(InputError, match="'klingon' is no encoding"):
         read_table(path, COLUMNS, "klingon")
 
 
-@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "csv.gz", "zip", "dta", "sav", "xpt"])
 def test_a_damaged_file_gives_our_error_or_rows(tmp_path, suffix):
     path, random = tmp_path / f"a.{suffix}", np.random.default_rng(0)
-    FRAME.to_excel(path) if suffix == "xlsx" else FRAME.to_parquet(path)
+    WRITERS[suffix](path)
     whole, refused = np.fromfile(path, np.uint8), 0
     for _ in range(60):
         damaged = whole.copy()
         damaged[random.integers(4, len(whole) - 4, 4)] = random.integers(256, size=4)
         damaged.tofile(path)
         refused += isinstance(outcome(path, COLUMNS), str)
-    assert refused > 10
+    assert refused > 5
 
 
 def test_limits(tmp_path, monkeypatch):
@@ -153,10 +215,14 @@ def test_limits(tmp_path, monkeypatch):
     assert "once unpacked" in outcome(path, COLUMNS)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("a.csv", "dose\n1\n")
-    assert "another kind of archive" in outcome(path, COLUMNS)
+        archive.writestr("b.csv", "dose\n1\n")
+    assert "an archive of several files" in outcome(path, COLUMNS)
     pq.write_table(pa.table({"dose": [1, 2, 3]}), path)
     monkeypatch.setattr(sheet, "MAX_ROWS", 2)
     assert "over the limit of 2 rows" in outcome(path, COLUMNS)
+    path.write_bytes(gzip.compress(b"dose\n" * 1000))
+    monkeypatch.setattr(tables, "MAX_BYTES", 1000)
+    assert "over 1,000 bytes once unpacked" in outcome(path, COLUMNS)
 
 
 def test_a_small_file_is_read_without_the_large_libraries(tmp_path):

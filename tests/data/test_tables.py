@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from ppcf_fed.data.readers.tables import read_frame, read_records, read_table
+from ppcf_fed.data.readers.tables import read_each, read_frame, read_records, read_table
 from ppcf_fed.data.schema import Category, Number
 from ppcf_fed.errors import InputError
 
@@ -138,7 +138,6 @@ def test_a_header_alone_is_no_rows(read, text):
             (HEADER + "25,sévère,1,99\n").encode("cp1252"),
             ", line 2: not text in the UTF-8 encoding. Save it as 'CSV UTF-8'",
         ),
-        (HEADER.encode("utf-16"), ", line 1: not text in the UTF-8 encoding"),
         (HEADER.encode("utf-16-le"), ", line 1: not text in the UTF-8 encoding"),
     ],
 )
@@ -154,12 +153,12 @@ def test_lines_are_counted_as_an_editor_counts_them(read, ending, between, line)
 
 
 def test_every_column_is_reported_and_long_lists_are_cut(read):
-    faults = refusal(read, "age,pain,flag\n" + "5,NA,1\n" * 17 + "25,NA,7\n25\n").splitlines()
+    faults = refusal(read, "age,pain,flag,waist\n" + "5,NA,1,\n" * 17 + "25,NA,7,\n25\n").splitlines()
     assert len(faults) == 14
     assert "no column 'waist_cm'" in faults[0]
     assert "column 'age': and 7 more faults" in faults[12]
     assert "line 19, column 'flag'" in faults[13]
-    assert "line 20: has 1 of the header's 3 fields" in faults[1]
+    assert "line 20: has 1 of the header's 4 fields" in faults[1]
 
 
 def test_a_long_irregular_file_keeps_its_rows_in_order(read):
@@ -173,8 +172,7 @@ def test_a_path_that_is_no_file(tmp_path, name):
     assert message.endswith("Check the path.")
 
 
-@pytest.mark.parametrize("separator", ",;")
-@pytest.mark.parametrize("cell", ["15.024", "15,024"])
+@pytest.mark.parametrize(("cell", "separator"), [("15.024", ","), ("15.024", ";"), ("15,024", ";")])
 def test_what_may_be_thousands_is_not_guessed(read_column, cell, separator):
     assert f"line 3, column 'x': '{cell}' could mean 15.024 or 15024" in refusal(
         read_column, ["0", cell], GAIN, separator
@@ -182,13 +180,59 @@ def test_what_may_be_thousands_is_not_guessed(read_column, cell, separator):
     assert_array_equal(read_column([cell + "0"], GAIN, separator), [15.024])
 
 
-def test_other_cells_or_the_schema_can_settle_the_decimal_mark(read_column):
-    assert_array_equal(read_column(["1.234", "2.5"], GAIN, ";"), [1.234, 2.5])
-    assert_array_equal(read_column(["1,234"], Number(range=(0, 5)), ";"), [1.234])
-    fine = Number(range=(0, 5000), decimals=3)
-    assert_array_equal(read_column(["1.234"], fine), [1.234])
-    assert_array_equal(read_column(["1,234"], fine, ";"), [1.234])
-    assert "'1,234' could mean" in refusal(read_column, ["1,234", "2.5"], fine, ";")
+@pytest.mark.parametrize("beside", ["2.5", "2,5", "7"])
+@pytest.mark.parametrize(
+    ("cell", "separator", "keys", "value"),
+    [
+        ("1,234", ";", {"range": (0, 9)}, 1.234),
+        ("1.234", ",", {"range": (0, 5000), "decimals": 3}, 1.234),
+        ("1.234", "\t", {"range": (0, 5000), "decimals": 3}, 1.234),
+        ("1,234", ";", {"range": (0, 5000), "decimals": 3}, 1.234),
+        ("1.234", ",", {"range": (0, 5000)}, 1.234),
+        ("1,234", ",", {"range": (0, 5000), "decimals": 0}, 1234),
+        ("1.234", ";", {"range": (2, 5000)}, 1234),
+        ("1,234", "\t", {"range": (2, 5000)}, 1234),
+#DM        ("1.234", ",", {"range": (0, 5000), "decimal_mark": ","}, 1234),
+#DM        ("1.234", ";", {"range": (0, 5000), "decimal_mark": "."}, 1.234),
+        ("1.234", ",", {"range": (2, 5000)}, None),
+        ("1,234", ",", {"range": (0, 5000), "decimals": 2}, None),
+        ("1.234", ";", {"range": (0, 5000), "decimals": 2}, None),
+    ],
+)
+def test_the_schema_settles_the_decimal_mark_and_no_other_cell_does(
+    read_column, beside, cell, separator, keys, value
+):
+    if value is None:
+        assert "could mean 1.234 or 1234" in refusal(read_column, [cell, beside], Number(**keys), separator)
+    else:
+        assert read_column([cell, beside], Number(**keys), separator)[0] == value
+
+
+@pytest.mark.parametrize(
+    ("cell", "unit", "value"),
+    [
+        ("<5", None, 4.9),
+        ("> 60", None, 60.1),
+        ("<=5", None, 5),
+        ("≥ 60 mL/min", "ml/min", 60),
+        (">9000", None, 9000),
+        ("<0.01", None, 0.01),
+        ("35%", "%", 35),
+        ("35,5\u00a0%", "%", 35.5),
+        ("80.1 KG", "kg", 80.1),
+        ("31 kg/m^2", "kg/m²", 31),
+        ("7 ug/L", "µg/l", 7),
+        ("$1,200.50", "$", 1200.5),
+    ],
+)
+def test_numbers_as_laboratories_export_them(read_column, cell, unit, value):
+    assert read_column([cell], Number(range=(0, 9000), decimals=1, unit=unit)) == [value]
+
+
+@pytest.mark.parametrize("cell", ["176 lb", "80 g", "80 kg/m2", "80%", "$80", "80 kg (clothed)"])
+def test_another_unit_is_never_taken_for_the_schemas(read_column, cell):
+    column = Number(range=(0, 500), unit="kg", text="blank", outside="clip")
+    assert f"{cell!r} is not in the schema's unit, kg" in refusal(read_column, [cell], column)
 
 
 def test_thousands_that_can_mean_nothing_else(read_column):
@@ -196,7 +240,9 @@ def test_thousands_that_can_mean_nothing_else(read_column):
     assert_array_equal(read_column(cells, GAIN), [15024] * 4 + [15024.5] * 2 + [1015024])
 
 
-@pytest.mark.parametrize("cell", ["inf", "12 kg", "<5", "1,2,3", "1 2", "1_0", "5²", "0x10", "#DIV/0!"])
+@pytest.mark.parametrize(
+    "cell", ["inf", "12 kg", "35%", "<", "5-7", "120/80", "1,2,3", "1 2", "1_0", "5²", "0x10", "#DIV/0!"]
+)
 def test_what_is_not_a_number_is_not_a_blank_either(read_column, cell):
     assert f"{cell!r} is not a number" in refusal(read_column, [cell], GAIN)
 
@@ -286,12 +332,12 @@ def test_a_records_faults_are_placed(change, message):
 
 def test_a_number_outside_its_range_is_clipped_or_blank_only_if_asked(read_column):
     clipped, blanked = (Number(range=(10, 300), decimals=0, outside=way) for way in ("clip", "blank"))
-    values = read_column(["5", "20", "999"], clipped)
-    assert_array_equal(values, [5, 20, 999])  # the patient's own, until a model reads it
+    values = read_column(["5", "20", "400"], clipped)
+    assert_array_equal(values, [5, 20, 400])  # the patient's own, until a model reads it
     assert_array_equal(clipped.values(clipped.codes(values)), [10, 20, 300])
     assert_array_equal(read_column(["5", "20", "999"], blanked), [NAN, 20, NAN])
-    assert "could mean 1.234 or 1234" in refusal(read_column, ["1,234"], clipped)
-    assert "could mean 12.5 or 12500" in refusal(read_column, ["80", "12,500"], clipped)
+    assert "could mean 12.5 or 12500" in refusal(read_column, ["80", "12.500"], clipped, ";")
+    assert "'12,500' is far outside" in refusal(read_column, ["80", "12,500"], clipped)
     assert_array_equal(
         read_column(["12.500", "Unknown"], clipped.model_copy(update={"missing": True})), [12.5, NAN]
     )
@@ -348,27 +394,54 @@ def lumped(*names):
 @pytest.mark.parametrize(
     ("cell", "meant", "beside"),
     [
-        ("Femal", "Female", "Male"),
-        ("mael", "Male", "Female"),
         ("F", "Female", "Male"),
         ("Female", "F", "M"),
-        ("never", "never smoked", "smokes"),
         ("Self employed", "Self-employed", "Private"),
-        ("Type 2 diabtes", "Type 2 diabetes", "Type 1 diabetes"),
         ("yes", "TRUE", "FALSE"),
-        ("0", "No", "Yes"),
+        ("N", "no", "yes"),
+        ("Y", "1", "0"),
     ],
 )
-def test_a_slip_is_refused_in_a_patient_and_is_other_in_training(tmp_path, cell, meant, beside):
-    columns, path = lumped(beside, meant), tmp_path / "a.csv"
+def test_another_word_for_a_category_is_that_category(cell, meant, beside):
+    assert read_records([{"x": cell}], lumped(beside, meant)).tolist() == [[1]]
+
+
+@pytest.mark.parametrize(
+    ("cell", "like", "beside"),
+    [("Neurology", "Nephrology", "Surgery"), ("Femal", "Female", "Male"), ("1", "Yes", "No")],
+)
+def test_what_training_takes_for_other_prediction_does_and_tells(tmp_path, caplog, cell, like, beside):
+    columns, path = lumped(beside, like), tmp_path / "a.csv"
     path.write_text(f"x\n{cell}\n")
-    for read, patients in [
-        (read_table, path),
-        (read_frame, pd.DataFrame({"x": [cell]})),
-        (read_records, [{"x": cell}]),
-    ]:
-        assert f"Did you mean {meant!r}? If not, write 'other'." in refusal(read, patients, columns)
     assert read_table(path, columns, training=True).tolist() == [[2]]
+    assert not caplog.messages
+    assert read_table(path, columns).tolist() == [[2]]
+    assert f"{cell!r} in line 2 counts as 'other'. If it means {like!r}" in caplog.text
+
+
+CODES = Category(
+    categories=("250.8", "038", "428", "250.x", "250.8x", "V58.x", "38.x", "other"),
+    prefixes={"250": "250.x", "250.8": "250.8x", "V58": "V58.x", "38.": "38.x"},
+    other="other",
+    missing=True,
+)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", None])
+def test_a_code_falls_to_its_longest_prefix_and_stays_text(tmp_path, suffix):
+    meant = {"250.8": "250.8", "250.80": "250.8x", "250.83": "250.8x", "250.01": "250.x", "250": "250.x"}
+    meant |= {"038": "038", "38": "38.x", "38.9": "38.x", "382": "other", "v58.1": "V58.x", "E11": "other"}
+    frame, path = pd.DataFrame({"x": list(meant)}), tmp_path / f"a.{suffix}"
+    if suffix:
+        getattr(frame, f"to_{suffix.replace('xlsx', 'excel')}")(path, index=False)
+    rows = read_table(path, {"x": CODES}) if suffix else read_frame(frame, {"x": CODES})
+    assert [CODES.categories[int(at)] for at in rows[:, 0]] == list(meant.values())
+
+
+@pytest.mark.parametrize("repeats", [1, 30])
+def test_a_code_that_pandas_made_a_float(repeats):
+    rows = read_frame(pd.DataFrame({"x": [428, 250.83, None] * repeats}), {"x": CODES})
+    assert_array_equal(rows[:3, 0], [2, 4, NAN])
 
 
 @pytest.mark.parametrize(
@@ -381,6 +454,7 @@ def test_a_slip_is_refused_in_a_patient_and_is_other_in_training(tmp_path, cell,
         ("AB-", "AB+"),
         ("AB", "A"),
         ("0", "1"),
+        ("N", "no"),
         ("Never_worked", "Private"),
     ],
 )
@@ -388,20 +462,19 @@ def test_a_category_that_differs_on_purpose_is_other(cell, declared):
     assert read_records([{"x": cell}], lumped(declared)).tolist() == [[1]]
 
 
-def test_text_among_numbers_is_blank_only_in_training_and_if_asked(tmp_path, caplog):
-    (path := tmp_path / "a.csv").write_text("x,born\n12 kg,1980-02-30\n<5,1980-02-03\n7,?\n")
+def test_text_among_numbers_is_blank_if_asked_unless_it_holds_a_patients_measurement(tmp_path, caplog):
+    (path := tmp_path / "a.csv").write_text("x,born\n12 kg,1980-02-30\npending,1980-02-03\n7,?\n")
     columns = {
         "x": Number(range=(0, 5000), text="blank"),
         "born": Number(range=(1900, 2030), date="year", text="blank"),
     }
     assert_array_equal(read_table(path, columns, training=True), [[NAN, NAN], [NAN, 1980], [7, NAN]])
     assert "column 'x': text counts as blank in 2 of the rows, such as '12 kg' in line 2" in caplog.text
-    assert "'12 kg' is not a number" in refusal(read_table, path, columns)
-    path.write_text('x\n"1,234"\n')
-    training = partial(read_table, training=True)
-    assert "could mean" in refusal(training, path, {"x": columns["x"]})  # which other rows could settle
-    path.write_text("x\n12 kg\n")
-    assert "is not a number" in refusal(training, path, {"x": GAIN})
+    rows, faults = read_each(path, columns)
+    assert_array_equal(rows, [[NAN, 1980], [7, NAN]])
+    assert "'12 kg' is not a number" in faults[0]
+    assert "in 1 of the rows, such as 'pending' in line 3" in caplog.text
+    assert "is not a number" in refusal(partial(read_table, training=True), path, {"x": GAIN})
 
 
 def test_much_clipping_is_told(tmp_path, caplog):

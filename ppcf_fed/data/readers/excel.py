@@ -3,15 +3,19 @@
 import io
 import re
 import zlib
-from collections import defaultdict
-from itertools import count
 from operator import itemgetter
 from zipfile import BadZipFile, ZipFile
 
-import numpy as np
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
-from ppcf_fed.data.readers.sheet import MAX_LINES_ABOVE_HEADER, Body, Cells, HeaderSearch, Sheet
+from ppcf_fed.data.readers.sheet import (
+    MAX_LINES_ABOVE_HEADER,
+    Body,
+    HeaderSearch,
+    Sheet,
+    cell_text,
+    distinct_cells,
+)
 from ppcf_fed.errors import InputError
 
 MAX_UNPACKED = 400_000_000  # bytes
@@ -26,46 +30,43 @@ def open_workbook(content: bytes, source: str, search: HeaderSearch) -> Sheet:
         if content.startswith(b"PK"):
             _require_size(ZipFile(io.BytesIO(content)), source)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        headers = []
+        most, best = 0, []
         for title in book.sheet_names:
-            top = book.get_sheet_by_name(title, load_merged_cells=False).to_python(
-                False, MAX_LINES_ABOVE_HEADER + 1
-            )
-            if shown := [n for n, _ in search.candidates(list(map(str, row)) for row in top)]:
-                headers.append((max(shown), title, shown.index(max(shown))))
-        most = max((shown for shown, *_ in headers), default=0)
-        if not most:
+            page = book.get_sheet_by_name(title, load_merged_cells=False)
+            top = page.to_python(skip_empty_area=False, nrows=MAX_LINES_ABOVE_HEADER + 1)
+            shown = [count for count, _ in search.candidates(list(map(str, row)) for row in top)]
+            if (count := max(shown, default=0)) > most:
+                most, best = count, []
+            if count and count == most:
+                best = [*best[:1], (title, page, shown.index(count))]
+        if not best:
             raise search.failure()
-        (title, header), *others = [(title, row) for shown, title, row in headers if shown == most]
-        if others:
+        if len(best) > 1:
             raise InputError(
-                f"{source}: the sheets {title!r} and {others[0][0]!r} both have the columns. Keep one."
+                f"{source}: the sheets {best[0][0]!r} and {best[1][0]!r} both have the columns. Keep one."
             )
-        rows = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+        title, page, header = best[0]
+        rows = page.to_python(skip_empty_area=False, preserve_errors=True)
     except (CalamineError, BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise InputError(f"{source}: not a readable workbook ({error}). Save it as .xlsx or CSV.") from None
     source = f"{source}, sheet {title!r}"
 
-    def read(positions: list[int], required: list[int]) -> Body:
+    def read(positions: list[int], required: list[int] | None) -> Body:
         filled = [n for n in range(header + 1, len(rows)) if any(str(cell).strip() for cell in rows[n])]
-        cells = {}
-        for at in positions:
-            distinct = defaultdict[str, int](count().__next__)
-            which = np.array([distinct[_text(rows[n][at])] for n in filled], np.int32)
-            cells[at] = Cells(list(distinct), which)
+        cells = {at: distinct_cells(_text(rows[n][at]) for n in filled) for at in positions}
         return Body(cells, len(filled), lambda row: f"row {filled[row] + 1}")
 
     return Sheet(source, list(map(_text, rows[header])), f"{source}, row {header + 1}", read)
 
 
 def _text(cell: object) -> str:
-    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)  # the digits that Excel shows
+    return cell.value if isinstance(cell, CellError) else cell_text(cell)
 
 
 def _require_size(archive: ZipFile, source: str) -> None:
     """Calamine sets memory aside for every cell up to the furthest, and aborts the process if it cannot."""
     if "xl/workbook.xml" not in archive.namelist():
-        raise BadZipFile("it is another kind of archive")
+        raise InputError(f"{source}: an archive of several files, or no workbook. Give the table alone.")
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
         raise InputError(f"{source}: over {MAX_UNPACKED:,} bytes once unpacked. Save it as CSV.")
     for member in archive.infolist():

@@ -18,7 +18,7 @@ def open_parquet(content: bytes, source: str) -> Sheet:
         file = ParquetFile(pa.py_buffer(content))
         fields, metadata = list(file.schema_arrow), file.metadata
 
-    def read(positions: list[int], required: list[int]) -> Body:
+    def read(positions: list[int], required: list[int] | None) -> Body:
         require_size(source, metadata.num_rows, len(positions))
         names = [fields[at].name for at in positions]
         if nested := [fields[at].name for at in positions if pa.types.is_nested(fields[at].type)]:

@@ -1,7 +1,7 @@
 """What a table's file gives, whatever its format: a header, and the texts below it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -25,23 +25,49 @@ class Cells(NamedTuple):
 
     texts: Sequence[str]
     which: NDArray[np.integer]
-    numbers: Floats | None = None  # of those texts that are plainly one, if the file's reader has them
+    numbers: Floats | None = None  # of those texts that are plainly one or label one, if the file has them
+
+
+def distinct_cells(texts: Iterable[str]) -> Cells:
+    """The cells of a column that is given as one text a row."""
+    positions: dict[str, int] = {}
+    which = np.array([positions.setdefault(text, len(positions)) for text in texts], np.int32)
+    return Cells(list(positions), which)
+
+
+def cell_text(cell: object) -> str:
+    """A cell of a workbook or a statistical file, with the digits that its program shows."""
+    return f"{cell:.15g}" if isinstance(cell, float) else "" if cell is None else str(cell)
 
 
 class Body(NamedTuple):
+    """The rows below a header."""
+
     cells: dict[int, Cells]  # by position in the header
     size: int
     place: Callable[[int], str]  # of a row, as its author would count
-    faults: Sequence[str] = ()  # of rows that could not be split, and are not among the cells
+    broken: Mapping[int, str] = {}  # the fault of each row whose cells cannot be trusted
+    unread: str | None = None  # the fault that ended the reading early
+
+    @property
+    def faults(self) -> list[str]:
+        """The first faults of the file's form."""
+        faults = [self.broken[row] for row in sorted(self.broken)[:FAULTS_SHOWN]]
+        if len(self.broken) > FAULTS_SHOWN:
+            faults[-1] += f" Another {len(self.broken) - FAULTS_SHOWN:,} could not be read."
+        return faults + ([self.unread] if self.unread else [])
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table whose header has been found."""
+
     source: str
     names: list[str]
     header_place: str
-    # The cells at some positions, given those of them that may hold no blank.
-    read: Callable[[list[int], list[int]], Body]
+    # The cells at some positions, given those of them that may hold no blank. Given None in place of
+    # those, no row is doubted for being longer than others.
+    read: Callable[[list[int], list[int] | None], Body]
     separator: str | None = None  # only where numbers were typed as text
 
 
@@ -57,7 +83,7 @@ class HeaderSearch:
     """
 
     def __init__(self, source: str, wanted: Iterable[str], *, published: bool) -> None:
-        self._source, self._names, self._published = source, list(wanted), published
+        self._source, self._names, self.published = source, list(wanted), published
         self._wanted = set(map(loosely, self._names))
         self._seen: list[str] = []
         self.enough = len(self._wanted)
@@ -69,7 +95,7 @@ class HeaderSearch:
             if len(row) > MAX_FIELDS:
                 raise InputError(f"{self._source}: over {MAX_FIELDS:,} columns. Remove the unused ones.")
             filled = [name for name in row if name.strip()]
-            names = [] if self._published and len(filled) <= 1.5 * fullest else filled
+            names = [] if self.published and len(filled) <= 1.5 * fullest else filled
             fullest = max(fullest, len(filled))
             self._seen += names[: 500 - len(self._seen)]
             yield len(self._wanted.intersection(map(loosely, names))), row
