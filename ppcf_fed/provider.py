@@ -1,6 +1,9 @@
 """Predictions, explanations and synthetic rows from a release."""
 
+import heapq
+import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 
@@ -8,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppcf_fed.data.readers.cells import parse_cells
-from ppcf_fed.data.readers.tables import read_frame, read_table
+from ppcf_fed.data.readers.named import as_table
+from ppcf_fed.data.readers.reading import Screened
+from ppcf_fed.data.readers.tables import read_each, read_table
 from ppcf_fed.data.schema import Category, Codes, Rows
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.explain import wording
@@ -31,16 +36,43 @@ Patients: TypeAlias = "pd.DataFrame | str | Path"
 Where = Mapping[str, object] | None
 
 
+@dataclass(frozen=True)
+class Unanswered:
+    """What stands in place of an explanation for a row that could not be read."""
+
+    row: int
+    risk: None = None
+    decision: None = None
+    reason: str = ""
+    counterfactuals: list[Any] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
 class Provider:
-    """Patients are a frame or a CSV file with the schema's columns. The target need not be among them."""
+    """Patients are a frame or a file with the schema's columns. The target need not be among them.
+
+    A row that cannot be read gets no risk and no decision, and the others are answered.
+    """
 
     def __init__(self, release: Release, policy: Policy | None = None) -> None:
         self.release, self.manifest, self.policy = release, release.manifest, policy or Policy()
         self.task = Task(release)
 
     def predict(self, patients: Patients) -> "pd.DataFrame":
-        """`row`, `risk` and `decision` for each patient."""
-        return _frame(self.predictions(self.read(patients)), patients)
+        """`row`, `risk` and `decision` for each patient, and the `fault` of any row that has one."""
+        table = self._screen_and_warn(patients)
+        columns = self.predictions(table.rows)
+        if table.faults:
+            every = np.arange(len(table.rows) + len(table.faults))
+            columns = {
+                "row": every,
+                "risk": table.spread(columns["risk"], np.nan),
+                "decision": table.spread(columns["decision"], np.nan),
+                "fault": np.array([table.faults.get(row) for row in every.tolist()], object),
+            }
+        return _frame(columns, patients)
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -55,9 +87,10 @@ class Provider:
         """
         if self.policy.hide_risk:
             raise InputError("predict_proba: this release was loaded with `hide_risk`. Use `predict`.")
-        codes = self.task.schema.codes(self.read(patients))
+        table = self._screen_and_warn(patients)
+        codes = self.task.schema.codes(table.rows)
         chances = outcome_chances(self.release, codes, self.task.classifier.risk(codes))
-        return chances[:, np.argsort(self._outcomes)]
+        return table.spread(chances[:, np.argsort(self._outcomes)], np.nan)
 
     @property
     def _outcomes(self) -> NDArray[Any]:
@@ -90,20 +123,41 @@ class Provider:
         """
         records = [explanation.as_dict() for explanation in self.explanations(patients, k, method, **limits)]
         kinds = {"row": int, "risk": float, "decision": int, "reason": object, "counterfactuals": object}
+        if any(record["decision"] is None for record in records):
+            kinds["decision"] = float
         return _frame({n: np.fromiter((r[n] for r in records), kind) for n, kind in kinds.items()}, patients)
 
     def explanations(
         self, patients: Patients, k: int | None = None, method: str | None = None, **limits: Any
-    ) -> Iterator[Explanation]:
+    ) -> Iterator[Explanation | Unanswered]:
         """As `explain`, one record at a time."""
-        return self.answers(self.read(patients), self.request(k=k, method=method, **limits))
+        return self.each_answer(self._screen_and_warn(patients), self.request(k=k, method=method, **limits))
 
     def describe(
         self, patients: Patients, k: int | None = None, method: str | None = None, **limits: Any
     ) -> list[str]:
         """Each patient's explanation in plain words."""
-        rows, request = self.read(patients), self.request(k=k, method=method, **limits)
-        return [wording.describe(self.manifest, rows[e.row], e) for e in self.answers(rows, request)]
+        return self.each_in_words(self._screen_and_warn(patients), self.request(k=k, method=method, **limits))
+
+    def each_answer(self, table: Screened, request: Request) -> Iterator[Explanation | Unanswered]:
+        """A record for every row of the table, good or bad, under its number there."""
+        answers = self.answers(table.rows, request)
+        if not table.faults:
+            return answers
+        numbers = table.numbers.tolist()
+        good = (replace(answer, row=numbers[answer.row]) for answer in answers)
+        bad = (Unanswered(row, reason=fault) for row, fault in table.faults.items())
+        return heapq.merge(good, bad, key=lambda answer: answer.row)
+
+    def each_in_words(self, table: Screened, request: Request) -> list[str]:
+        """As `each_answer`, in plain words."""
+        rows = iter(table.rows)
+        return [
+            f"Patient {answer.row}: not assessed. {answer.reason}"
+            if isinstance(answer, Unanswered)
+            else wording.describe(self.manifest, next(rows), answer)
+            for answer in self.each_answer(table, request)
+        ]
 
     def request(self, **asked: Any) -> Request:
         return read_request(asked, self.manifest, self.policy)
@@ -126,11 +180,27 @@ class Provider:
         """As `sample`, streamed as CSV."""
         write_csv(file, self.task.schema, self._batches(n, seed, where), n)
 
-    def read(self, patients: Patients, encoding: str = "utf-8") -> Rows:
+    def screen(self, patients: Patients, encoding: str = "utf-8") -> Screened:
+        """The patients' good rows, and the faults of the rest."""
         schema = self.task.schema
-        if isinstance(patients, str | Path):
-            return schema.with_target(read_table(Path(patients), schema.predictor_columns, encoding))
-        return schema.with_target(read_frame(patients, schema.predictor_columns))
+        rows, faults = read_each(as_table(patients, "patients"), schema.predictor_columns, encoding)
+        return Screened(schema.with_target(rows), faults)
+
+    def read(self, patients: Patients, encoding: str = "utf-8") -> Rows:
+        """Every patient's row. Any fault refuses them all."""
+        schema = self.task.schema
+        return schema.with_target(
+            read_table(as_table(patients, "patients"), schema.predictor_columns, encoding)
+        )
+
+    def _screen_and_warn(self, patients: Patients) -> Screened:
+        table = self.screen(patients)
+        if table.faults:
+            first = next(iter(table.faults.values()))
+            logging.getLogger(__name__).warning(
+                f"{len(table.faults):,} of the rows got no answer. The first: {first}"
+            )
+        return table
 
     def _batches(self, n: int, seed: int | None, where: Where) -> Iterator[Codes]:
         if not isinstance(n, int | np.integer) or not 0 <= n <= MAX_SAMPLE:

@@ -10,6 +10,7 @@ import typer
 import ppcf_fed
 from ppcf_fed.cli import options
 from ppcf_fed.cli.options import Release, pair
+from ppcf_fed.errors import InputError
 
 app = typer.Typer()
 
@@ -19,11 +20,24 @@ Encoding = Annotated[str, typer.Option(help="The text encoding of a CSV file, su
 
 @app.command()
 def predict(release: Release, patients: Patients, encoding: Encoding = "utf-8") -> None:
-    """Print each patient's risk and decision, as CSV."""
+    """Print each patient's risk and decision, as CSV. A row that cannot be read has neither."""
     provider = ppcf_fed.load(release)
-    columns = provider.predictions(provider.read(patients, encoding))
+    table = provider.screen(patients, encoding)
+    columns = provider.predictions(table.rows)
+    if table.faults:
+        columns = {name: table.spread(values.astype(object), "") for name, values in columns.items()}
+        columns["row"][:] = range(len(columns["row"]))
     print(*columns, sep=",")
-    sys.stdout.writelines(map("{},{},{}\n".format, *(values.tolist() for values in columns.values())))
+    sys.stdout.writelines(
+        f"{','.join(row)}\n" for row in zip(*(map(str, v.tolist()) for v in columns.values()), strict=True)
+    )
+    _tell_faults(table.faults)
+
+
+def _tell_faults(faults: dict[int, str]) -> None:
+    if faults:
+        sys.stdout.flush()
+        raise InputError(*faults.values(), f"{len(faults):,} of the rows got no answer. The others did.")
 
 
 @app.command()
@@ -71,17 +85,14 @@ def explain(
         margin=margin,
         **options.method(method, dice, dice_weights),
     )
-    rows = provider.read(patients, encoding)
+    table = provider.screen(patients, encoding)
     with progress.shown():
-        found = provider.answers(rows, request)
         if as_json:
-            lines = [json.dumps(explanation.as_dict()) for explanation in found]
+            lines = [json.dumps(answer.as_dict()) for answer in provider.each_answer(table, request)]
         else:
-            lines = [
-                *(f"{wording.describe(provider.manifest, rows[e.row], e)}\n" for e in found),
-                wording.CAVEAT,
-            ]
+            lines = [*(f"{words}\n" for words in provider.each_in_words(table, request)), wording.CAVEAT]
     sys.stdout.writelines(f"{line}\n" for line in lines)
+    _tell_faults(table.faults)
 
 
 @app.command()

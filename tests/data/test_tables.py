@@ -304,7 +304,7 @@ def test_a_frames_faults_are_placed_by_position(frame, cell, message):
 
 
 def test_what_is_no_table_of_patients(frame):
-    assert "expected a pandas DataFrame, not list" in refusal(read_frame, [], COLUMNS)
+    assert "expected a pandas DataFrame or a file's path, not list" in refusal(read_frame, [], COLUMNS)
     assert "there is no column 'age'" in refusal(read_frame, pd.DataFrame(), COLUMNS)
     assert "'age' appears 2 times" in refusal(read_frame, frame[["age", *COLUMNS]], COLUMNS)
 

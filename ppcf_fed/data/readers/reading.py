@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppcf_fed.data.readers.cells import MAX_FAULTS, Identifier, is_blank, parse_cells, quantity, slip_for
 from ppcf_fed.data.readers.sheet import FAULTS_SHOWN, Body, Cells, Sheet
-from ppcf_fed.data.schema import Category, Column, Number
+from ppcf_fed.data.schema import Category, Column, Number, Rows
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
 
@@ -20,6 +20,25 @@ _TOTAL = re.compile(r"\s*((grand |sub-? ?)?totals?|sum|mean|median|average)\s*:?
 
 Columns = Mapping[str, Column | Identifier]
 Mask = NDArray[np.bool_]
+
+
+class Screened(NamedTuple):
+    """A table's good rows in order, and the fault of each other row by its number from 0."""
+
+    rows: Rows
+    faults: dict[int, str]
+
+    @property
+    def numbers(self) -> Ints:
+        """The number of each good row."""
+        return np.delete(np.arange(len(self.rows) + len(self.faults)), list(self.faults))
+
+    def spread(self, values: NDArray[np.generic], filler: object) -> NDArray[Any]:
+        """The good rows' values, with `filler` in the place of each bad row."""
+        places = np.array(list(self.faults), np.int64) - np.arange(len(self.faults))
+        return np.insert(
+            values.astype(np.result_type(values, np.array(filler))), places, np.array(filler), axis=0
+        )
 
 
 class _Parsed(NamedTuple):

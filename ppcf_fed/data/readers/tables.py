@@ -13,8 +13,8 @@ from ppcf_fed.data.documents import read_bytes
 from ppcf_fed.data.readers.cells import Identifier, fold
 from ppcf_fed.data.readers.delimited import open_delimited
 from ppcf_fed.data.readers.memory import open_frame, open_records
-from ppcf_fed.data.readers.named import NamedFrame, Table, is_frame
-from ppcf_fed.data.readers.reading import Columns, Reading
+from ppcf_fed.data.readers.named import NamedFrame, Table, as_table
+from ppcf_fed.data.readers.reading import Columns, Reading, Screened
 from ppcf_fed.data.readers.sheet import HeaderSearch, Sheet, loosely
 from ppcf_fed.data.schema import Column, Rows
 from ppcf_fed.errors import InputError, suggest
@@ -86,9 +86,7 @@ def read_table(
 
 def read_frame(frame: "pd.DataFrame", columns: Mapping[str, Column]) -> Rows:
     """The named columns of a frame of patients."""
-    if not is_frame(frame):
-        raise InputError(f"patients: expected a pandas DataFrame, not {type(frame).__name__}.")
-    return read_table(NamedFrame(frame, "patients"), columns)
+    return read_table(as_table(frame, "patients"), columns)
 
 
 def read_records(records: Sequence[Mapping[str, object]], columns: Mapping[str, Column]) -> Rows:
@@ -121,14 +119,18 @@ def read_sheet(
     return reading.rows[~reading.bad]
 
 
-def read_each(path: Table, columns: Columns, encoding: str = "utf-8") -> tuple[Rows, dict[int, str]]:
-    """Patients to answer: the good rows in order, and the fault of each other row, by its number from 0."""
+def read_each(path: Table, columns: Columns, encoding: str = "utf-8") -> Screened:
+    """Patients to answer, of whom a bad row costs only itself. A table with no good row is refused."""
     reading = _read(open_sheet(path, columns, encoding), columns, (), training=False, lenient=False)
     if reading.summary and reading.bad.all():
         raise InputError(*reading.summary)
     for note in reading.notes:
         _log.warning(note)
-    return (reading.rows[~reading.bad], reading.faults()) if reading.summary else (reading.rows, {})
+    return (
+        Screened(reading.rows[~reading.bad], reading.faults())
+        if reading.summary
+        else Screened(reading.rows, {})
+    )
 
 
 def _read(
