@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-import pandas as pd
-
 from ppcf_clients.app import app as client_app
 from ppcf_fed.federation.messages import Request
 from ppcf_fed.federation.runtimes.local import DirectGrid, Nodes
@@ -13,39 +10,11 @@ from ppcf_fed.frozen import unpack
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts, losses
 from ppcf_fed.simulation.scenario import load_scenario
+from ppcf_fed.testing.patients import SCHEMA
+from ppcf_fed.testing.patients import patients as patients
 from ppcf_fed.threads import one_thread
 from ppcf_server.federation import Federation
 from ppcf_server.protocol import train
-
-SCHEMA = {
-    "target": "ill",
-    "positive": "yes",
-    "columns": {
-        "age": {"range": [18, 95], "decimals": 0, "mutable": False},
-        "bmi": {"range": [10, 80], "decimals": 1, "missing": True, "direction": "down"},
-        "dose": {"range": [0, 5000], "decimals": 0},
-        "smoking": {"categories": ["never", "former", "current"], "transitions": {"current": ["former"]}},
-        "ill": {"categories": ["no", "yes"]},
-    },
-}
-
-
-def patients(count, seed=0, base_rate=-1.5):
-    random = np.random.default_rng(seed)
-    age = random.integers(20, 90, count)
-    bmi = np.round(np.clip(22 + age / 10 + random.normal(0, 4, count), 12, 70), 1)
-    smoking = random.choice(["never", "former", "current"], count, p=[0.5, 0.3, 0.2])
-    log_odds = base_rate + (age - 55) / 18 + (bmi - 27.5) / 4 + (smoking == "current")
-    return pd.DataFrame(
-        {
-            "site": random.choice(["north", "south", "east"], count),
-            "age": age,
-            "bmi": np.where(random.random(count) < 0.1, np.nan, bmi),
-            "dose": np.where(random.random(count) < 0.7, 0, random.integers(100, 900, count)),
-            "smoking": smoking,
-            "ill": np.where(random.logistic(size=count) < log_odds, "yes", "no"),
-        }
-    )
 
 
 def scenario_for(table, schema=SCHEMA, **sections):
