@@ -18,8 +18,8 @@ def idle(runtime: str) -> None:
     from flwr.clientapp import ClientApp
     from flwr.serverapp import Grid, ServerApp
 
+    from ppcf_fed.federation.runtimes.flower import address
     from ppcf_fed.federation.runtimes.local import DirectGrid, Nodes
-    from ppcf_fed.federation.transport import address
 
     client, server, ends = ClientApp(), ServerApp(), []
     client.train()(lambda message, _: Message(message.content, reply_to=message))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ppcf_clients.app import app as client_app
-from ppcf_fed.federation.messages import Request
+from ppcf_fed.federation.messages import RoundRequest
 from ppcf_fed.federation.runtimes.local import DirectGrid, Nodes
 from ppcf_fed.federation.transport import from_content
 from ppcf_fed.frozen import unpack
@@ -31,7 +31,9 @@ class RecordingGrid(DirectGrid):
 
     def deliver(self, messages):
         replies = self.hospitals.deliver(messages)
-        asked = {m.metadata.dst_node_id: unpack(Request, *from_content(m.content)).task for m in messages}
+        asked = {
+            m.metadata.dst_node_id: unpack(RoundRequest, *from_content(m.content)).task for m in messages
+        }
         answered = {r.metadata.src_node_id: from_content(r.content) for r in replies if r.has_content()}
         self.exchanges.append((asked, answered))
         return replies

@@ -1,9 +1,13 @@
 """A request in; a charged, noised, masked reply out."""
 
-from typing import cast
+import secrets
+from typing import Any, cast
 
 import numpy as np
+import safetensors.numpy
 from flwr.app import RecordDict
+from numpy.typing import NDArray
+from safetensors import SafetensorError
 
 from ppcf_clients.records import HELD_OUT, TRAINING, load_records, store_key
 from ppcf_clients.settings import Settings
@@ -15,8 +19,8 @@ from ppcf_fed.federation.messages import (
     CriticWeights,
     Enrol,
     Enrolled,
-    Request,
     Risks,
+    RoundRequest,
     Sum,
     Summand,
     Task,
@@ -28,6 +32,7 @@ from ppcf_fed.privacy import noise, secure_sum
 from ppcf_fed.privacy.ledger import Ledger, Limit, RefusalError
 
 MALFORMED = "the request is malformed or too large"
+LEAST_MAGNITUDE = 1e-30  # the square of a product of four such weights is still a normal float
 
 
 class Memory(Frozen):
@@ -38,7 +43,8 @@ class Memory(Frozen):
     held_out: Ledger  # no patient is on both ledgers, so each may spend the run's whole limit
     noise_seed: str | None
     round: int = 0
-    digest: str = ""  # of the last request that was answered
+    digest: str = ""  # of the last request that was accepted
+    noise_key: str | None = None  # of that request, for as long as it is paid for and has no reply
 
 
 class Hospital:
@@ -50,39 +56,44 @@ class Hospital:
         self._settings, self._state = settings, state
 
     def answer(self, packed: Packed) -> Packed:
+        """The reply to a request. Raises `RefusalError` before any row is read, or not at all."""
         digest, memory = digest_of(packed), self._recall()
-        if memory and digest.hex() == memory.digest:  # a retry: fresh noise would leak, and cost again
+        repeated = memory is not None and digest.hex() == memory.digest
+        if memory and repeated and memory.noise_key is None:  # fresh noise would leak, and cost again
             return self._last_reply()
         request = _read(packed)
         task = request.task
         if memory and request.run == memory.run:
-            if request.round <= memory.round or isinstance(task, Enrol):
+            if not repeated and (request.round <= memory.round or isinstance(task, Enrol)):
                 raise RefusalError(f"round {request.round} is over")
             self.memory = memory
         elif not isinstance(task, Enrol):
             raise RefusalError("this hospital is not enrolled in that run")
-        reply = (
-            self._enrol(request.run, task) if isinstance(task, Enrol) else self._pay(request, task, digest)
-        )
-        self._remember(round=request.round, digest=digest.hex())
+        reply: Frozen
+        if isinstance(task, Enrol):
+            reply = self._enrol(request.run, task)
+        else:
+            self._admit(task)
+            if not repeated:
+                self._charge(task)
+                self._remember(
+                    round=request.round, digest=digest.hex(), noise_key=self._new_key(request.round)
+                )
+            # Kept before a row is read. If the work fails or is killed, the charge stands, and the same
+            # request is then worked out again with the same noise.
+            self._keep(task, None)
+            reply = self._compute(task, digest)
+        self._remember(round=request.round, digest=digest.hex(), noise_key=None)
         self._keep(task, answer := pack(reply))
         return answer
 
-    def _pay(self, request: Request, task: Sum | TrainCritic, digest: bytes) -> Summand | CriticWeights:
-        self._admit(task)
-        self._charge(task)
-        secret = self._secret(request.round)
-        try:
-            reply = self._add(task, secret) if isinstance(task, Sum) else self._train(task, secret)
-            if isinstance(reply, CriticWeights) or task.members is None:
-                return reply
-            masked = secure_sum.mask(reply.vector, self._private_key, task.members, task.colluding, digest)
-            return Summand(vector=masked)
-        except Exception:
-            # The server sees the failure, so the charge stands.
-            self._remember(round=request.round, digest="")
-            self._keep(task, None)
-            raise
+    def _compute(self, task: Sum | TrainCritic, digest: bytes) -> Summand | CriticWeights:
+        secret = noise.secure_generator(self.memory.noise_key)
+        reply = self._add(task, secret) if isinstance(task, Sum) else self._train(task, secret)
+        if isinstance(reply, CriticWeights) or task.members is None:
+            return reply
+        masked = secure_sum.mask(reply.vector, self._private_key, task.members, task.colluding, digest)
+        return Summand(vector=masked)
 
     def _remember(self, **changes: object) -> None:
         self.memory = self.memory.model_copy(update=changes)
@@ -121,6 +132,7 @@ class Hospital:
             repeatable_noise=seed is not None,
             peers=0,
             colluding=settings.colluding,
+            unit="patient",  # a simulation knows better, and says so in its training's settings
         )
 
     def _limit_for(self, terms: Enrol) -> Limit:
@@ -161,9 +173,9 @@ class Hospital:
         part = weights.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE) * task.share * AVERAGE_STEPS
         return Summand(vector=np.rint(part).astype(np.int64))
 
-    def _secret(self, round_: int) -> np.random.Generator:
+    def _new_key(self, round_: int) -> str:
         seed = self.memory.noise_seed
-        return noise.secure_generator(None if seed is None else f"{seed}/{self._settings.name}/{round_}")
+        return secrets.token_hex(32) if seed is None else f"{seed}/{self._settings.name}/{round_}"
 
     @property
     def _public_key(self) -> bytes:
@@ -180,8 +192,14 @@ def _reads_held_out(task: Task) -> bool:
     return isinstance(task, Sum) and isinstance(task.query, Risks)
 
 
-def _read(packed: Packed) -> Request:
+def _read(packed: Packed) -> RoundRequest:
     try:
-        return unpack(Request, *packed)
-    except ValueError:
+        arrays = {name: _flushed(array) for name, array in safetensors.numpy.load(packed[1]).items()}
+        return RoundRequest.model_validate_json(packed[0], context=arrays)
+    except (ValueError, SafetensorError):
         raise RefusalError(MALFORMED) from None
+
+
+def _flushed(array: NDArray[Any]) -> NDArray[Any]:
+    """Tiny weights as zeros. Their products are subnormal, and would slow just the rows that meet them."""
+    return np.where(np.abs(array) < LEAST_MAGNITUDE, 0, array) if array.dtype.kind == "f" else array

@@ -5,6 +5,7 @@ from pathlib import Path
 from ppcf_fed.data.schema import Schema
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.privacy.ledger import Limit
+from ppcf_fed.privacy.trust import Unit
 
 
 class Site(Frozen):
@@ -14,6 +15,10 @@ class Site(Frozen):
     peers: int  # the fewest others that it will sum with
     ledger: Path
     table_digest: str
+    requests: int  # how often its rows may be read, in all runs together
+    unit: Unit
+    size_class: int
+    paced: bool  # whether each reply is held until it is due
 
 
 class Settings(Frozen):

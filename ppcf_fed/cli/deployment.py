@@ -27,15 +27,20 @@ def create_hospital(
     epsilon: Annotated[float, typer.Option(help="The most that all runs together may ever spend.")],
     peers: Annotated[int, typer.Option(help="The fewest other hospitals that it will sum with.")] = 1,
     patient_id: Annotated[str | None, typer.Option(help="The column that tells patients apart.")] = None,
+    each_row_is_a_patient: Annotated[
+        bool, typer.Option("--each-row-is-a-patient", help="State that no patient has two rows.")
+    ] = False,
 ) -> None:
     """Make the hospital's keys, settings and empty ledger."""
     from ppcf_fed.deployment.hospital import SETTINGS, create, first_terms
 
-    card = create(folder, first_terms(name, table, epsilon, peers, patient_id))
+    terms = first_terms(name, table, epsilon, peers, patient_id, each_row_is_a_patient)
+    card = create(folder, terms)
     print(f"Send {card} to the coordinator. It holds only the name and two public keys.")
-    if patient_id is None:
+    if not terms.is_said:
         print(
-            f"Each row counts as one patient. If one can have several, set patient_id in {folder / SETTINGS}."
+            "The promise will be for one row. To make it for one patient, "
+            f"set patient_id or each_row_is_a_patient in {folder / SETTINGS}."
         )
 
 
@@ -98,7 +103,7 @@ def add(
 def run(
     folder: Centre,
     out: Annotated[Path, typer.Option(help="The folder for the release.")],
-    patience: Annotated[int, typer.Option(min=1, help="Seconds to wait for a hospital's reply.")] = 600,
+    patience: Annotated[int, typer.Option(min=1, help="Seconds to wait after a reply is due.")] = 600,
     listen: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="If not the consortium's address, as behind NAT.")
     ] = None,

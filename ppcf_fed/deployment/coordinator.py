@@ -1,10 +1,9 @@
 """A coordinator's folder, and one run from it."""
 
-import json
 import logging
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -13,14 +12,16 @@ from flwr.app import Context, Message, RecordDict, UserConfig
 from ppcf_fed.data.schema import Schema
 from ppcf_fed.deployment import folders, keys
 from ppcf_fed.deployment.consortium import CONSORTIUM, Address, Card, Consortium, host_and_port
-from ppcf_fed.deployment.journal import Ask, Journal
+from ppcf_fed.deployment.journal import Allowance, Ask, Journal
 from ppcf_fed.deployment.study import STUDY, TEMPLATE
 from ppcf_fed.errors import InputError, TrainingError, suggest
-from ppcf_fed.federation.messages import VERSION
+from ppcf_fed.federation.messages import Enrol, Enrolled, RoundRequest
+from ppcf_fed.federation.pacing import allowed_seconds
 from ppcf_fed.federation.runtimes.local import DirectGrid, Traffic
 from ppcf_fed.federation.storage import save, sync
-from ppcf_fed.federation.transport import FIRST_NODE, RUN_ID, SERVER_NODE, from_content, to_content
-from ppcf_fed.frozen import Frozen
+from ppcf_fed.federation.transport import FIRST_NODE, RUN_ID, SERVER_NODE, Packed, from_content, to_content
+from ppcf_fed.frozen import Frozen, unpack
+from ppcf_fed.privacy.trust import Unit
 from ppcf_fed.release.evaluation import Evaluation
 from ppcf_fed.release.model import EVALUATION
 from ppcf_fed.release.opening import open_release
@@ -30,7 +31,7 @@ from ppcf_fed.settings import Study
 HEADING = "The consortium's address, keys and columns, all public. Send this file to every hospital."
 RESUMABLE = "The replies so far are kept. The same command goes on from here, and spends nothing twice."
 
-Connect = Callable[[Path, Consortium], AbstractContextManager[Ask]]
+Connect = Callable[[Path, Consortium, Allowance], AbstractContextManager[Ask]]
 
 _log = logging.getLogger(__name__)
 
@@ -77,20 +78,24 @@ def coordinate(
     without: Collection[str] = (),
     afresh: bool = False,
     losses: Mapping[int, int] | None = None,
+    unit: Unit = "patient",
 ) -> Traffic:
-    """Run the study, or finish the one that was cut short. `losses` are those that a rehearsal stages."""
+    """Run the study, or finish the one that was cut short.
+
+    A rehearsal stages `losses`, and knows the `unit` that its made-up ids stand for.
+    """
     consortium, study = read_consortium(folder), folders.read(Study, folder / STUDY)
     names = _taking_part(folder, consortium, study, without)
     _require_free(release)
     try:
-        training = study.training_for(consortium.table_schema, len(names)).model_dump_json()
+        training = study.training_for(consortium.table_schema, len(names), unit).model_dump_json()
     except ValueError as error:
         raise InputError(f"{folder / STUDY}: {error}.") from None
     with folders.locked(folder):
-        journal = Journal(folder, json.dumps([VERSION, names, training, study.noise_seed]), afresh=afresh)
+        journal = Journal(folder, [names, training, study.noise_seed], afresh=afresh)
         if journal.resumed:
             _log.info("Resuming the unfinished run. The replies that it has cost nothing again.")
-        with connect(folder, consortium) as ask:
+        with connect(folder, consortium, _allowance(journal)) as ask:
             # These are slow to import, so any fault in the input is reported first.
             from ppcf_server.app import app
             from ppcf_server.federation import Deployment
@@ -146,6 +151,21 @@ def _require_free(release: Path) -> None:
         raise InputError(
             f"{release.parent}: cannot write here ({error.strerror}). Use another folder."
         ) from None
+
+
+def _allowance(journal: Journal) -> Allowance:
+    """Each hospital's own reckoning of when it replies, from the size class that it gave at enrolment."""
+    enrolments = cache(partial(journal.replies, 0))
+    read = lru_cache(maxsize=1)(
+        lambda packed: unpack(RoundRequest, *packed).task
+    )  # most hospitals get the same
+
+    def seconds(name: str, request: Packed) -> float:
+        if isinstance(task := read(request), Enrol):
+            return 0.0
+        return allowed_seconds(task, unpack(Enrolled, *enrolments()[name]).size_class)
+
+    return seconds
 
 
 def _deliver(nodes: Mapping[int, str], journal: Journal, ask: Ask, messages: list[Message]) -> list[Message]:

@@ -9,33 +9,40 @@ from typing import Annotated, Literal, Self
 from flwr.app import Context, RecordDict
 from pydantic import Field, model_validator
 
-from ppcf_clients.book import Book
+from ppcf_clients.ledger_file import LedgerFile
 from ppcf_clients.records import HELD_OUT, store_key, store_records
 from ppcf_clients.settings import Settings, Site
+from ppcf_fed.data.readers.ids import Identity
 from ppcf_fed.data.readers.patients import TEST_SHARE, Patients, read_patients
 from ppcf_fed.data.schema import Codes, Name, Schema
 from ppcf_fed.deployment import folders, keys
 from ppcf_fed.deployment.consortium import CARD, CONSORTIUM, Card, Consortium, FormatVersion, Member
 from ppcf_fed.errors import InputError
 from ppcf_fed.federation.messages import VERSION
+from ppcf_fed.federation.pacing import size_class
 from ppcf_fed.federation.storage import restore, save
 from ppcf_fed.frozen import Frozen
-from ppcf_fed.privacy.ledger import Limit
+from ppcf_fed.privacy.ledger import Limit, combined
 
 SETTINGS, LEDGER = "hospital.yaml", "ledger.json"
 
 
 class Lifetime(Frozen):
+    """What all runs together may take from a hospital."""
+
     epsilon: Annotated[float, Field(ge=0.001, le=1000)] | None
     delta: Annotated[float, Field(ge=1e-12, le=0.01)] = 1e-6
     accounting: Literal["gaussian", "renyi"] = "gaussian"
     hospitals_per_patient: Annotated[int, Field(ge=1, le=100)] = 1
+    requests: Annotated[int, Field(ge=100, le=1_000_000)] = 1_000
 
-    def counting_the_draft(self, schema: Schema, source: Path) -> Limit:
-        return folders.from_options(Limit, f"{source}: limit", **dict(self), draft=schema.draft)
+    def counting_drafts(self, ledger: LedgerFile, source: Path) -> Limit:
+        """The limit, less what all of the ledger's drafts spent."""
+        keys = self.model_dump(exclude={"requests"})
+        return folders.from_options(Limit, f"{source}: limit", **keys, draft=combined(ledger.drafts))
 
 
-class Terms(Frozen):
+class Terms(Identity):
     """hospital.yaml, as its administrator writes it."""
 
     format_version: FormatVersion = 1
@@ -43,7 +50,6 @@ class Terms(Frozen):
     version: str
     table: Path
     test: Path | None = None
-    patient_id: Name | None = None
     encoding: Name = "utf-8"
     skip_unknown_outcomes: bool = False
     limit: Lifetime
@@ -67,7 +73,15 @@ class Terms(Frozen):
         return self
 
 
-def first_terms(name: str, table: Path, epsilon: float, peers: int, patient_id: str | None) -> Terms:
+def first_terms(
+    name: str,
+    table: Path,
+    epsilon: float,
+    peers: int,
+    patient_id: str | None,
+    each_row_is_a_patient: bool = False,
+) -> Terms:
+    """The settings that `ppcf hospital init` writes."""
     if not table.is_file():
         raise InputError(f"--table {table}: no such file. Check the path.")
     return folders.from_options(
@@ -78,6 +92,7 @@ def first_terms(name: str, table: Path, epsilon: float, peers: int, patient_id: 
         version=VERSION,
         table=table.absolute(),
         patient_id=patient_id,
+        each_row_is_a_patient=each_row_is_a_patient,
         limit={"epsilon": epsilon, "delta": 1e-6},
         peers=peers,
         colluding=1,
@@ -87,7 +102,7 @@ def first_terms(name: str, table: Path, epsilon: float, peers: int, patient_id: 
 def create(folder: Path, terms: Terms) -> Path:
     """Make the folder, and return its card: the only file that leaves it."""
     heading = "This hospital's own terms. No coordinator can change them."
-    files = {SETTINGS: folders.as_yaml(terms, heading), LEDGER: Book().model_dump_json().encode()}
+    files = {SETTINGS: folders.as_yaml(terms, heading), LEDGER: LedgerFile().model_dump_json().encode()}
     folders.create(folder, files | keys.new_hospital_keys() | {CARD: b""})
     card = Card(format_version=1, hospital=Member(name=terms.name, **keys.read_hospital_keys(folder)[1]))
     save(folder / CARD, folders.as_yaml(card, "This hospital's public keys. Send them to the coordinator."))
@@ -99,6 +114,7 @@ def join(folder: Path, source: Path) -> Consortium:
     terms, consortium = read_terms(folder), folders.read(Consortium, source)
     with folders.locked(folder):
         _checked_node(folder, terms, consortium, source)
+        save(folder / LEDGER, read_ledger(folder, consortium.table_schema).model_dump_json(indent=1).encode())
         save(folder / CONSORTIUM, folders.as_yaml(consortium, "Pinned by `ppcf hospital join`."))
     return consortium
 
@@ -115,12 +131,23 @@ def read_pinned(folder: Path) -> Consortium:
     return folders.read(Consortium, folder / CONSORTIUM)
 
 
-def open_node(folder: Path) -> Context:
-    """All that the ClientApp is given. Whatever can be wrong with it shows here, before any connection."""
-    return _checked_node(folder, read_terms(folder), read_pinned(folder), folder / CONSORTIUM)
+def read_ledger(folder: Path, *offered: Schema) -> LedgerFile:
+    """The ledger, counting the draft of the pinned schema and of any that is `offered` in its place."""
+    pinned = [read_pinned(folder).table_schema] if (folder / CONSORTIUM).is_file() else []
+    return restore(LedgerFile, folder / LEDGER).with_drafts(*(schema.draft for schema in (*pinned, *offered)))
 
 
-def _checked_node(folder: Path, terms: Terms, consortium: Consortium, source: Path) -> Context:
+def open_node(folder: Path, *, paced: bool = False) -> Context:
+    """All that the ClientApp is given. Whatever can be wrong with it shows here, before any connection.
+
+    A node whose replies leave the process must be `paced`.
+    """
+    return _checked_node(folder, read_terms(folder), read_pinned(folder), folder / CONSORTIUM, paced=paced)
+
+
+def _checked_node(
+    folder: Path, terms: Terms, consortium: Consortium, source: Path, *, paced: bool = False
+) -> Context:
     if terms.version != VERSION:
         raise InputError(
             f"{folder / SETTINGS}: version: this hospital approved {terms.version}, but {VERSION} is "
@@ -137,18 +164,22 @@ def _checked_node(folder: Path, terms: Terms, consortium: Consortium, source: Pa
             f"{folder / SETTINGS}: peers: it is {terms.peers}, but {source} lists "
             f"{len(consortium.hospitals) - 1} other hospitals. Lower it, or wait for more to join."
         )
-    restore(Book, folder / LEDGER)
+    ledger = read_ledger(folder, consortium.table_schema)
     training, held_out = _patients(folder, terms, consortium.table_schema)
     site = Site(
         roster={member.sum_key: member.name for member in consortium.hospitals},
         peers=terms.peers,
         ledger=folder / LEDGER,
         table_digest=sha256(b"%d %b%b" % (len(training), training.tobytes(), held_out.tobytes())).hexdigest(),
+        requests=terms.limit.requests,
+        unit="patient" if terms.is_said else "row",
+        size_class=size_class(len(training) + len(held_out)),
+        paced=paced,
     )
     settings = Settings(
         name=terms.name,
         table_schema=consortium.table_schema,
-        limit=terms.limit.counting_the_draft(consortium.table_schema, folder / SETTINGS),
+        limit=terms.limit.counting_drafts(ledger, folder / SETTINGS),
         colluding=terms.colluding,
         rehearsal=terms.rehearsal,
         site=site,
@@ -165,7 +196,7 @@ def _patients(folder: Path, terms: Terms, schema: Schema) -> tuple[Codes, Codes]
 
     def read(path: Path) -> Patients:
         source = folder / os.path.expanduser(path)
-        return read_patients(source, schema, terms.patient_id, terms.encoding, terms.skip_unknown_outcomes)
+        return read_patients(source, schema, terms, terms.encoding, terms.skip_unknown_outcomes)
 
     if terms.patient_id and terms.patient_id.casefold() in map(str.casefold, schema.columns):
         raise InputError(

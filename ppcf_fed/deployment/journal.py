@@ -4,19 +4,28 @@ The protocol is a function of its replies. So a coordinator that starts again ta
 the replies from here, and asks the hospitals only for those that it lacks.
 """
 
+import json
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from secrets import token_hex
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field, RootModel
 
 from ppcf_fed.errors import InputError
+from ppcf_fed.federation.messages import VERSION
 from ppcf_fed.federation.storage import Stored, restore, save, sync
 from ppcf_fed.federation.transport import Packed, digest_of
 
-JOURNAL = "unfinished"
+JOURNAL, TERMS = "unfinished", "terms.json"
 
 Ask = Callable[[Mapping[str, Packed], int], Iterable[tuple[str, Packed]]]
+Allowance = Callable[[str, Packed], float]  # the seconds after which a hospital's reply to a request is due
+
+
+class _Terms(RootModel[Annotated[list[object], Field(min_length=1)]]):
+    """The version, and then the coordinator's terms."""
 
 
 class _Round(Stored):
@@ -27,17 +36,23 @@ class _Round(Stored):
 
 
 class Journal:
-    def __init__(self, folder: Path, terms: str, *, afresh: bool) -> None:
-        """`terms` is all that must stay the same until the run is finished."""
+    """One run's rounds, each saved before it is asked and again when its replies are in."""
+
+    def __init__(self, folder: Path, terms: list[object], *, afresh: bool) -> None:
+        """`terms` is all that must stay the same until the run is finished, beside our version."""
         self._folder, self._round = folder / JOURNAL, 0
         self.resumed = not afresh and self.has_spent
         if not self.resumed:
             self.discard()
             self._folder.mkdir(mode=0o700)
             sync(folder)
-            save(self._folder / "terms.json", terms.encode())
-        elif (self._folder / "terms.json").read_bytes() != terms.encode():
-            raise self._mismatch("with other settings or hospitals", "Put those back")
+            save(self._folder / TERMS, json.dumps([VERSION, *terms]).encode())
+        else:
+            version, *begun = restore(_Terms, self._folder / TERMS).root
+            if version != VERSION:
+                raise self._mismatch(f"of ppcf-fed {version}", "Have all parties install that version")
+            if begun != terms:
+                raise self._mismatch("with other settings or hospitals", "Put those back")
         self.run = restore(_Round, self._path(0)).run if self.resumed else token_hex(16)
 
     @property

@@ -5,15 +5,12 @@ from pathlib import Path
 
 from scipy.optimize import brentq
 
-from ppcf_clients.book import Book, Run, Sent, total_cost
-from ppcf_fed.deployment.hospital import LEDGER, SETTINGS, read_pinned, read_terms
-from ppcf_fed.federation.storage import restore
+from ppcf_clients.ledger_file import RunRecord, Sent, total_cost
+from ppcf_fed.deployment.hospital import SETTINGS, read_ledger, read_terms
 from ppcf_fed.privacy import accounting
 from ppcf_fed.privacy.ledger import Limit
 
-CONTENTS = {
-    "counts": "counts",
-    "gradient": "gradient",
+CONTENTS = {  # where the kind does not say it
     "risks": "counts of held-out patients",
     "critic": "network weights",
 }
@@ -21,15 +18,20 @@ EXPOSED = "WARNING: No ε holds for the rows that were read by a run that is mar
 
 
 def statement(folder: Path) -> str:
-    terms, book = read_terms(folder), restore(Book, folder / LEDGER)
-    limit = terms.limit.counting_the_draft(read_pinned(folder).table_schema, folder / SETTINGS)
-    lines = [line for run in book.runs for line in _run_lines(run, limit)] or ["Nothing has been sent.", ""]
+    """The text of `ppcf hospital ledger`."""
+    terms, ledger = read_terms(folder), read_ledger(folder)
+    limit = terms.limit.counting_drafts(ledger, folder / SETTINGS)
+    lines = [line for run in ledger.runs for line in _run_lines(run, limit)] or ["Nothing has been sent.", ""]
     if limit.epsilon is None:
         return "\n".join([*lines, f"{terms.name} is set to rehearse, and has no limit."])
-    spent = total_cost(book.runs, limit)
+    spent = total_cost(ledger.runs, limit)
     left = limit.capacity - spent
     drafted = limit.model_copy(update={"draft": None}).capacity - limit.capacity
-    note = ", counting the schema's draft" if drafted else ""
+    drafts = len(ledger.drafts)
+    note = {0: "", 1: ", counting the schema's draft"}.get(
+        drafts, f", counting the drafts of {drafts} schemas"
+    )
+    requests = sum(run.requests for run in ledger.runs)
     room = f"One more run may have up to ε = {_room(limit, left):g}."
     return "\n".join(
         [
@@ -37,13 +39,14 @@ def statement(folder: Path) -> str:
             f"{terms.name} has spent ε = {_epsilon(limit, spent + drafted):.3g} "
             f"of its lifetime {limit.epsilon:g}, at δ = {limit.delta:g}{note}.",
             room if left > limit.capacity / 1_000 else "No more runs fit.",
+            f"Its rows were read for {requests:,} of its lifetime {terms.limit.requests:,} requests.",
             "A run costs the larger of its training and its evaluation, as no patient is in both.",
-            *([EXPOSED] if any(run.read_rows and not run.private for run in book.runs) else []),
+            *([EXPOSED] if any(run.requests and not run.private for run in ledger.runs) else []),
         ]
     )
 
 
-def _run_lines(run: Run, lifetime: Limit) -> list[str]:
+def _run_lines(run: RunRecord, lifetime: Limit) -> list[str]:
     memory, agreed = run.memory, run.memory.ledger.limit
     terms = "with no limit" if agreed.epsilon is None else f"at ε = {agreed.epsilon:g}, δ = {agreed.delta:g}"
     warning = "" if run.private else ", NOT PRIVATE"
@@ -62,17 +65,19 @@ def _run_lines(run: Run, lifetime: Limit) -> list[str]:
 def _share(sent: Sent, limit: Limit) -> str:
     if not (charge := sent.charge) or limit.epsilon is None:
         return "-"
-    return f"{limit.cost(charge.noise_multiplier, charge.sample_rate, charge.steps) / limit.capacity:.2%}"
+    return f"{limit.cost(charge) / limit.capacity:.2%}"
 
 
 def _content(sent: Sent) -> str:
     if not sent.size:
-        return "an error, without its cause"
+        return "no reply, or an error without its cause"
     if not sent.charge:
         return "name, public key and terms"
     noise = "noisy" if sent.charge.noise_multiplier else "EXACT"
     others = sent.masked_with if len(sent.masked_with) <= 4 else [f"{len(sent.masked_with)} hospitals"]
-    return f"{noise} {CONTENTS[sent.kind]}" + (f", masked with {', '.join(others)}" if others else "")
+    return f"{noise} {CONTENTS.get(sent.kind, sent.kind)}" + (
+        f", masked with {', '.join(others)}" if others else ""
+    )
 
 
 def _epsilon(limit: Limit, spent: float) -> float:
@@ -89,7 +94,7 @@ def _room(limit: Limit, left: float) -> float:
 
     def excess(epsilon: float) -> float:
         run = limit.model_copy(update={"epsilon": epsilon, "accounting": "gaussian"})
-        return (limit.cost(run.noise_for(run.capacity)) if run.capacity > 0 else 0) - left
+        return (limit.cost(run.whole_budget) if run.capacity > 0 else 0) - left
 
     assert limit.epsilon
     exact = brentq(excess, 1e-4, limit.epsilon * 1.01) if excess(1e-4) < 0 else 0.0

@@ -11,22 +11,17 @@ from tempfile import TemporaryDirectory
 
 import httpx
 from flwr.app import Message
-from flwr.common.serde import run_from_proto
-from flwr.proto.control_pb2 import RegisterNodeRequest
-from flwr.proto.runtime_pb2 import PullTaskInputRequest
-from flwr.supercore.constant import TaskType
-from flwr.supercore.control import ControlHttpClient
-from flwr.superlink.grid import HttpGrid
+from flwr.serverapp import Grid
 
 from ppcf_fed.deployment.consortium import Consortium, node_key_pem
-from ppcf_fed.deployment.executor import Executor
 from ppcf_fed.deployment.gateway import gateway, listen
-from ppcf_fed.deployment.journal import Ask
-from ppcf_fed.deployment.keys import TLS_KEY
-from ppcf_fed.deployment.processes import bypass_proxy_for_loopback, last_words, running
+from ppcf_fed.deployment.journal import Allowance, Ask
+from ppcf_fed.deployment.keys import LOOPBACK, TLS_KEY
+from ppcf_fed.deployment.processes import bypass_proxy_for_loopback, free_port, last_words, running
 from ppcf_fed.errors import TrainingError
 from ppcf_fed.federation.messages import VERSION
-from ppcf_fed.federation.transport import REFUSED, Packed, address, from_content
+from ppcf_fed.federation.runtimes.flower import Executor, address, registrar
+from ppcf_fed.federation.transport import REFUSED, Packed, from_content
 
 LOG = "superlink.log"
 POLL_SECONDS = 0.2
@@ -50,7 +45,7 @@ clientapp = "ppcf_clients.app:app"
 """
 
 
-# Whether a hospital is still worth waiting for after so many seconds.
+# Whether a hospital is still worth waiting for, so many seconds after its reply was due.
 Awaited = Callable[[str, float], bool]
 
 _log = logging.getLogger(__name__)
@@ -58,9 +53,10 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Link:
-    grid: HttpGrid
+    grid: Grid
     nodes: Mapping[str, int]
     awaited: Awaited
+    allowance: Allowance
     check: Callable[[], None]
 
     def ask(self, requests: Mapping[str, Packed], round_: int) -> Iterator[tuple[str, Packed]]:
@@ -71,15 +67,21 @@ class _Link:
         waiting, asked = dict(requests), dict[str, str]()
         start = time.monotonic()
         notice = start + NOTICE_SECONDS
-        due, pauses = dict.fromkeys(waiting, start), dict.fromkeys(waiting, REPEAT_SECONDS[0])
-        while waiting := {n: r for n, r in waiting.items() if self.awaited(n, time.monotonic() - start)}:
+        allowed = {name: self.allowance(name, request) for name, request in requests.items()}
+        send_at, pauses = dict.fromkeys(waiting, start), dict.fromkeys(waiting, REPEAT_SECONDS[0])
+        while waiting := {
+            name: request
+            for name, request in waiting.items()
+            if self.awaited(name, time.monotonic() - start - allowed[name])
+        }:
             self.check()
             online, now = set(self.grid.get_node_ids()), time.monotonic()
             for name, request in waiting.items():
-                if due[name] <= now and self.nodes[name] in online:
+                if send_at[name] <= now and self.nodes[name] in online:
                     message = address(request, self.grid.run.run_id, self.nodes[name], round_)
                     asked |= dict.fromkeys(self.grid.push_messages([message]), name)
-                    due[name], pauses[name] = now + pauses[name], min(2 * pauses[name], REPEAT_SECONDS[1])
+                    send_at[name] = max(now, start + allowed[name]) + pauses[name]
+                    pauses[name] = min(2 * pauses[name], REPEAT_SECONDS[1])
             if now > notice:
                 _log.info("Still waiting for %s.", ", ".join(waiting))
                 notice += NOTICE_SECONDS
@@ -99,14 +101,17 @@ def _content(name: str, reply: Message) -> Packed | None:
 
 
 @contextmanager
-def superlink(awaited: Awaited, bind: str | None, folder: Path, consortium: Consortium) -> Iterator[Ask]:
+def superlink(
+    awaited: Awaited, bind: str | None, folder: Path, consortium: Consortium, allowance: Allowance
+) -> Iterator[Ask]:
+    """A way to ask the roster's hospitals, for the length of the block."""
     bypass_proxy_for_loopback()
     with ExitStack() as stack:
         port = stack.enter_context(listen(bind or consortium.address))
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="ppcf-")))
         pem, certificate, key = consortium.certificate_pem, scratch / "coordinator.pem", folder / TLS_KEY
         certificate.write_bytes(pem)
-        executor = stack.enter_context(closing(Executor(scratch, pem)))
+        executor = stack.enter_context(closing(Executor(scratch, LOOPBACK, free_port(), pem)))
         options = ["--ssl-certfile", certificate, "--ssl-ca-certfile", certificate, "--ssl-keyfile", key]
         options += ["--enable-supernode-auth", "--disable-runtime-dependency-installation"]
         process = stack.enter_context(
@@ -120,15 +125,10 @@ def superlink(awaited: Awaited, bind: str | None, folder: Path, consortium: Cons
         nodes = _register(consortium, executor.address, check)
         stack.enter_context(gateway(port, executor.address, certificate, key))
         flwr_run(scratch, executor.address)
-        token = executor.acquire(TaskType.SERVER_APP)
-        assert token
-        client = stack.enter_context(executor.working(token))
-        grid = stack.enter_context(closing(HttpGrid(executor.address, root_certificates=pem, token=token)))
-        grid._retry_invoker.max_tries = 3  # by default it waits for ever for a SuperLink that has died
-        grid.set_run(run_from_proto(client.PullTaskInput(PullTaskInputRequest()).run))
+        grid = stack.enter_context(executor.grid())
         try:
             _log.info("Waiting for the hospitals at %s.", consortium.address)
-            yield _Link(grid, nodes, awaited, check).ask
+            yield _Link(grid, nodes, awaited, allowance, check).ask
         except httpx.HTTPError as error:
             raise TrainingError(f"The SuperLink failed ({error}). See {folder / LOG}.") from None
 
@@ -136,13 +136,12 @@ def superlink(awaited: Awaited, bind: str | None, folder: Path, consortium: Cons
 def _register(consortium: Consortium, superlink: str, check: Callable[[], None]) -> dict[str, int]:
     """Each hospital's node, once the SuperLink is up. No other node is admitted."""
     nodes = {}
-    with ControlHttpClient.from_server_address(superlink, False, consortium.certificate_pem, []) as control:
+    with registrar(superlink, consortium.certificate_pem) as register:
         for member in consortium.hospitals:
-            request = RegisterNodeRequest(public_key=node_key_pem(member.node_key))
             while member.name not in nodes:
                 check()
                 try:
-                    nodes[member.name] = control.RegisterNode(request).node_id
+                    nodes[member.name] = register(node_key_pem(member.node_key))
                 except httpx.ConnectError:
                     time.sleep(POLL_SECONDS)
     return nodes

@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from importlib.metadata import entry_points
 
 from ppcf_fed.startup import relax_collector
@@ -22,8 +23,17 @@ def _watch() -> None:
     os._exit(1)
 
 
+def load(command: str) -> Callable[[], int | None]:
+    """The function behind an installed command."""
+    if command == "flower-supernode":
+        from ppcf_fed.federation.runtimes.flower import refuse_redirects
+
+        refuse_redirects()
+    return entry_points(group="console_scripts")[command].load()
+
+
 if __name__ == "__main__":
     relax_collector()
     threading.Thread(target=_watch, daemon=True).start()
     del sys.argv[0]
-    sys.exit(entry_points(group="console_scripts")[sys.argv[0]].load()())
+    sys.exit(load(sys.argv[0])())

@@ -21,7 +21,7 @@ from ppcf_fed.models.tables import Side, Table, denominator, row_length, shape
 from ppcf_fed.privacy.ledger import Charge, Limit
 from ppcf_fed.privacy.noise import GRID, MAX_SIGMA
 from ppcf_fed.privacy.secure_sum import KEY_BYTES, position_of
-from ppcf_fed.privacy.trust import Trust
+from ppcf_fed.privacy.trust import Trust, Unit
 
 VERSION = version("ppcf-fed")
 MAX_CELLS = 2_000_000
@@ -72,8 +72,7 @@ class Counts(Frozen):
     def _is_small(self) -> Self:
         if len(self.sides) != len(self.weights) or max(map(max, self.sides)) >= len(self.axes):
             raise ValueError("each table needs its axes and one weight")
-        sizes = shape(tuple(self.axes))
-        if sum(math.prod(sizes[side] for side in sides) for sides in self.sides) > MAX_CELLS:
+        if self.cells > MAX_CELLS:
             raise ValueError("the tables are too large")
         if sum(len(side.axes) for side in self.axes) > MAX_LOOKUPS:
             raise ValueError("the trees are too large")
@@ -90,6 +89,11 @@ class Counts(Frozen):
         weights = np.maximum(1, GRID * np.sqrt(importance / importance.sum()) / lengths).astype(int)
         sides = [tuple(index[id(axis)] for axis in table) for table in tables]
         return cls(axes=list(axes.values()), sides=sides, weights=weights.tolist())
+
+    @property
+    def cells(self) -> int:
+        sizes = shape(tuple(self.axes))
+        return sum(math.prod(sizes[side] for side in sides) for sides in self.sides)
 
     @cached_property
     def tables(self) -> list[Table]:
@@ -289,7 +293,9 @@ class TrainCritic(Frozen):
 Task = Enrol | Sum | TrainCritic
 
 
-class Request(Frozen):
+class RoundRequest(Frozen):
+    """A task, with its place in a run."""
+
     run: Annotated[str, Field(pattern=r"^[0-9a-z]{1,64}$")]
     round: Annotated[int, Field(ge=0)]
     task: Annotated[Task, Field(discriminator="kind")]
@@ -301,6 +307,10 @@ class Enrolled(Frozen):
     repeatable_noise: bool
     peers: int  # the fewest others that it will sum with
     colluding: int  # the fewest that a sum must allow for
+    unit: Unit = "row"  # what it can vouch that each of its rows stands for
+    size_class: Annotated[int, Field(ge=0, le=2**31)] = (
+        0  # the rows for which it allows time; 0 if it replies at once
+    )
 
 
 class Summand(Frozen):

@@ -2,11 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import TypeVar
 
-from pydantic import ConfigDict
+from pydantic import BaseModel, ConfigDict
 
 from ppcf_fed.errors import TrainingError
-from ppcf_fed.frozen import Frozen, Record
+from ppcf_fed.frozen import Frozen
+
+Record = TypeVar("Record", bound=BaseModel)
 
 
 class StorageError(TrainingError):

@@ -1,10 +1,9 @@
 """Records in and out of Flower's messages."""
 
-import time
 from hashlib import sha256
 from typing import cast
 
-from flwr.app import DEFAULT_TTL, ConfigRecord, Message, MessageType, Metadata, RecordDict
+from flwr.app import ConfigRecord, RecordDict
 
 SERVER_NODE = 1  # the id under which a SuperLink sends
 FIRST_NODE, RUN_ID = 2, 1  # where Flower does not give them
@@ -31,19 +30,3 @@ def to_content(packed: Packed) -> RecordDict:
 
 def from_content(content: RecordDict) -> Packed:
     return from_record(cast(ConfigRecord, content["body"]))
-
-
-def address(packed: Packed, run_id: int, node: int, round_: int) -> Message:
-    """A message to a hospital. Flower's public constructor raises outside Flower's own runtimes."""
-    metadata = Metadata(
-        run_id=run_id,
-        message_id="",
-        src_node_id=SERVER_NODE,
-        dst_node_id=node,
-        reply_to_message_id="",
-        group_id=str(round_),
-        created_at=time.time(),
-        ttl=DEFAULT_TTL,
-        message_type=MessageType.TRAIN,
-    )
-    return cast(Message, Message(content=to_content(packed), metadata=metadata))  # type: ignore[call-overload]

@@ -20,7 +20,11 @@ class Classifier(Frozen):
         product = features @ matrix[: len(self.hidden)]
         if self.hidden.size:
             # As a sparse product, because a dense one rounds differently from one batch to another.
-            product += type(features)(np.maximum(features @ self.hidden, 0)) @ matrix[len(self.hidden) :]
+            # Its zeros are stored too, or the time taken would tell how many units the rows set off.
+            units = np.maximum(features @ self.hidden, 0)
+            rows, width = units.shape
+            layout = np.tile(np.arange(width), rows), np.arange(rows + 1) * width
+            product += type(features)((units.ravel(), *layout), units.shape) @ matrix[len(self.hidden) :]
         return product
 
     def log_odds(self, codes: Codes) -> Floats:

@@ -6,7 +6,7 @@ at one order, fixed beforehand (Feldman and Zrnic 2021).
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -55,7 +55,21 @@ class Charge(Frozen):
         return self.model_copy(update=changes)
 
 
+def combined(drafts: Sequence[DraftCost]) -> DraftCost | None:
+    """One draft that costs as much as all of these.
+
+    Gaussian mechanisms compose to one, with 1/z² = Σ 1/zᵢ² for their noise multipliers (Dong, Roth and Su
+    2019, Corollary 3.3). The chances that a threshold failed add up.
+    """
+    if len(drafts) < 2:
+        return drafts[0] if drafts else None
+    noise_multiplier = 1 / math.hypot(*(1 / draft.noise_multiplier for draft in drafts))
+    return DraftCost.model_construct(noise_multiplier=noise_multiplier, delta=sum(d.delta for d in drafts))
+
+
 class Limit(Frozen):
+    """An (ε, δ), and the way in which charges are counted against it."""
+
     epsilon: Annotated[float, Field(gt=0)] | None  # None is no privacy at all
     delta: Annotated[float, Field(gt=0, lt=1)]
     accounting: Literal["gaussian", "renyi"] = "gaussian"
@@ -78,13 +92,14 @@ class Limit(Frozen):
 
     @property
     def order(self) -> float | None:
+        """The Rényi order at which costs are counted, or None under Gaussian DP."""
         if self.accounting == "gaussian" or self.epsilon is None:
             return None
         return accounting.best_order(self.epsilon, self.delta)
 
     @property
     def capacity(self) -> float:
-        """What is left for requests."""
+        """What is left for requests after the draft: μ(ε, δ)² in Gaussian DP, or else ε less the overhead."""
         if self.epsilon is None:
             return math.inf
         drafted = self.published([])
@@ -105,7 +120,21 @@ class Limit(Frozen):
             charges = [Charge(purpose=DRAFT, noise_multiplier=noise, threshold_delta=delta), *charges]
         return [charge.for_group(self.hospitals_per_patient) for charge in charges]
 
-    def cost(self, noise_multiplier: float, sample_rate: float = 1.0, steps: int = 1) -> float:
+    @property
+    def whole_budget(self) -> Charge:
+        """One reply that costs all of the capacity."""
+        return Charge(purpose="a whole run", noise_multiplier=self.noise_for(self.capacity))
+
+    def cost(self, charge: Charge) -> float:
+        """What a reply takes from the capacity, for a patient at `hospitals_per_patient` hospitals.
+
+        With noise multiplier z, sampling rate q and T steps, that is μ² = T / z² in Gaussian DP (Dong, Roth
+        and Su 2019, Corollary 3.3), and T times the divergence of one step in Rényi DP (Mironov 2017,
+        Proposition 1).
+        """
+        return self._cost_of(charge.noise_multiplier, charge.sample_rate, charge.steps)
+
+    def _cost_of(self, noise_multiplier: float, sample_rate: float, steps: int) -> float:
         group = self.hospitals_per_patient  # as in `Charge.for_group`
         return self._own_cost(noise_multiplier / group, sample_rate if group == 1 else 1.0, steps)
 
@@ -120,18 +149,22 @@ class Limit(Frozen):
         """The least noise multiplier that costs no more than `cost`."""
         if cost == math.inf:
             return 0.0
-        enough = 1.001 * math.sqrt(self.cost(1.0, steps=steps) / cost)
-        least = brentq(lambda noise: self.cost(noise, sample_rate, steps) - cost, 1e-5, enough, rtol=1e-10)
+        enough = 1.001 * math.sqrt(self._cost_of(1.0, 1.0, steps) / cost)
+        least = brentq(
+            lambda noise: self._cost_of(noise, sample_rate, steps) - cost, 1e-5, enough, rtol=1e-10
+        )
         return float(least) * (1 + 1e-6)
 
 
 class Ledger(Frozen):
+    """The charges so far, under one limit."""
+
     limit: Limit
     charges: tuple[Charge, ...] = ()
 
     @property
     def spent(self) -> float:
-        return sum(self.limit.cost(c.noise_multiplier, c.sample_rate, c.steps) for c in self.charges)
+        return sum(map(self.limit.cost, self.charges))
 
     def charged(self, charge: Charge) -> "Ledger":
         """This ledger with one more charge, or a refusal if the limit does not cover it."""

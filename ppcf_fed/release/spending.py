@@ -54,5 +54,5 @@ class Spending(Frozen):
         limit = Limit(epsilon=self.epsilon, delta=delta, accounting=self.accounting)
         costs: dict[str, float] = defaultdict(float)
         for charge in charges:
-            costs[charge.purpose] += limit.cost(charge.noise_multiplier, charge.sample_rate, charge.steps)
+            costs[charge.purpose] += limit.cost(charge)
         return {purpose: cost / limit.capacity for purpose, cost in costs.items()}

@@ -45,7 +45,8 @@ def rehearse(scenario: Scenario, hospitals: dict[str, Codes], release: Path) -> 
             superlink, lambda name, waited: nodes[name].poll() is None and waited < PATIENCE_SECONDS, None
         )
         try:
-            return coordinator.coordinate(centre, release, link, losses=losses(scenario, list(hospitals)))
+            lost = losses(scenario, list(hospitals))
+            return coordinator.coordinate(centre, release, link, losses=lost, unit=scenario.data.unit)
         except TrainingError as error:
             ended = [name for name, node in nodes.items() if node.poll() is not None]
             logs = [f"{name} ended with: {processes.last_words(homes[name] / 'log')}" for name in ended]

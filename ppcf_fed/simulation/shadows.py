@@ -14,7 +14,7 @@ from ppcf_fed.federation.messages import (
     CriticWeights,
     Enrol,
     Enrolled,
-    Request,
+    RoundRequest,
     Sum,
     Summand,
     Task,
@@ -54,7 +54,7 @@ def overheard(listen: Callable[[list[Context], list[Message], list[Message]], No
 
 
 def tasks_in(messages: list[Message]) -> list[Task]:
-    read = cache(lambda packed: unpack(Request, *packed).task)  # most hospitals get the same
+    read = cache(lambda packed: unpack(RoundRequest, *packed).task)  # most hospitals get the same
     return [read(from_content(message.content)) for message in messages]
 
 

@@ -18,13 +18,14 @@ from ppcf_fed.federation.messages import (
     Enrol,
     Enrolled,
     Query,
-    Request,
+    RoundRequest,
     Sum,
     Summand,
     Task,
     TrainCritic,
 )
-from ppcf_fed.federation.transport import REFUSED, address, from_content
+from ppcf_fed.federation.runtimes.flower import address
+from ppcf_fed.federation.transport import REFUSED, from_content
 from ppcf_fed.frozen import Bytes, Floats, Frozen, Record, pack, unpack
 from ppcf_fed.privacy import secure_sum
 from ppcf_fed.privacy.ledger import Charge
@@ -93,6 +94,8 @@ class Federation:
         if len(self.charges) < len(self.members):
             raise TrainingError("Two hospitals have the same name. Rename one.")
         self.repeatable_noise = any(member.repeatable_noise for member in self.members.values())
+        if any(member.unit == "row" for member in self.members.values()):
+            self.unit = "row"
         self._require_peers()
         wariest = max(self.members.values(), key=lambda member: member.colluding)
         needed = min(wariest.colluding, len(self.members) - 1)
@@ -177,7 +180,7 @@ class Federation:
         distinct = {id(task): task for task in tasks.values()}
         packed, copies = {}, dict[bytes, bytes]()
         for key, task in distinct.items():
-            text, arrays = pack(Request(run=self._deployment.run, round=self._round, task=task))
+            text, arrays = pack(RoundRequest(run=self._deployment.run, round=self._round, task=task))
             packed[key] = (
                 text,
                 copies.setdefault(arrays, arrays),
@@ -217,6 +220,6 @@ class Federation:
             if not isinstance(task, Enrol):
                 charge = task.charge
                 self.charges[self.members[node].name].append(charge)
-                dearest = max(dearest, limit.cost(charge.noise_multiplier, charge.sample_rate, charge.steps))
+                dearest = max(dearest, limit.cost(charge))
         if limit.epsilon is not None:
             self._unspent -= dearest

@@ -1,16 +1,22 @@
 import numpy as np
 import pytest
 from flwr.app import Context, RecordDict
+from scipy.sparse import csr_array
 
 from ppcf_clients.app import app
 from ppcf_clients.records import store_records
 from ppcf_clients.settings import Settings
+from ppcf_clients.statistics import statistic
 from ppcf_fed.data.readers.tables import read_table
 from ppcf_fed.data.schema import Schema
-from ppcf_fed.federation.messages import Counts, Enrol, Enrolled, Request, Sum, Summand
-from ppcf_fed.federation.transport import address, from_content
+from ppcf_fed.federation.messages import Counts, Enrol, Enrolled, Gradient, RoundRequest, Sum, Summand
+from ppcf_fed.federation.runtimes.flower import address
+from ppcf_fed.federation.transport import from_content
 from ppcf_fed.frozen import pack, unpack
+from ppcf_fed.models.classifier import Classifier
+from ppcf_fed.models.features import Features
 from ppcf_fed.models.tables import Axis
+from ppcf_fed.privacy import noise
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.privacy.secure_sum import new_private_key, public_key
 from ppcf_server.oracle import EVERYONE
@@ -27,7 +33,7 @@ class Node:
         store_records(self.context.state, AGREED.codes(read_table(table, AGREED.columns)))
 
     def ask(self, round_, task, run="r"):
-        request = Request.model_construct(run=run, round=round_, task=task)
+        request = RoundRequest.model_construct(run=run, round=round_, task=task)
         reply = app(address(pack(request), 1, 2, round_), self.context)
         return reply.error.reason if reply.has_error() else from_content(reply.content)
 
@@ -97,5 +103,46 @@ def test_a_failure_stays_in_the_hospital_and_its_charge_stands(node, caplog, mon
         patch.setattr("ppcf_clients.hospital.statistic", fail)
         assert "MARKER" not in node.ask(1, count(4))
     assert "MARKER" in caplog.text
-    assert node.ask(1, count(4)) == "round 1 is over"
+    assert node.ask(1, count(5)) == "round 1 is over"
     assert "limit" in node.ask(2, count(4))
+    assert isinstance(reply := node.ask(1, count(4)), tuple)  # what was paid for can still be had
+    assert node.ask(1, count(4)) == reply
+
+
+def test_one_charge_never_gets_two_noises(node, monkeypatch):
+    drawn, draw = [], noise.discrete_gaussian
+
+    def fail_once(*arguments):
+        drawn.append(draw(*arguments))
+        if len(drawn) == 1:
+            raise MemoryError
+        return drawn[-1]
+
+    monkeypatch.setattr(noise, "discrete_gaussian", fail_once)
+    assert [type(node.ask(round_, count(500))) for round_ in (1, 1, 2)] == [str, tuple, tuple]
+    assert drawn[0] == drawn[1] != drawn[2]
+
+
+def gradient(hidden, along=1.0):
+    features = Features(knots={0: np.array([0, 77])})
+    classifier = Classifier(features=features, hidden=hidden, weights=np.ones(2 + hidden.shape[1]))
+    return Gradient(classifier=classifier, projection=np.full((len(classifier.weights), 3), along), clip=1)
+
+
+def test_the_products_of_a_gradient_are_the_same_for_any_values(monkeypatch):
+    stored, multiply = [], csr_array.__matmul__
+    monkeypatch.setattr(csr_array, "__matmul__", lambda a, b: stored.append(a.nnz) or multiply(a, b))
+    query, work = gradient(np.array([[-1.0] * 8, [1.0] * 8])), []  # only old patients set off a unit
+    for age in (0, 20, 77):
+        stored.clear()
+        statistic(query, np.full((10, 5), age), AGREED)
+        work.append(list(stored))
+    assert work[0] == work[1] == work[2] != []
+
+
+def test_no_weight_is_small_enough_to_make_a_row_slow(node):
+    query = gradient(np.array([[1e-310, 1e-29], [0, 3e-300]]), along=1e-300)
+    with np.errstate(under="raise"):
+        with pytest.raises(FloatingPointError):  # the request as it was sent
+            statistic(query, np.full((1, 5), 30), AGREED)
+        assert isinstance(node.ask(1, Sum(purpose="tiny", noise_multiplier=50, query=query)), tuple)

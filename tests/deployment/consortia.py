@@ -6,14 +6,15 @@ import numpy as np
 import yaml
 
 from ppcf_clients.app import app
-from ppcf_clients.book import Book
 from ppcf_fed.data.schema import Schema
 from ppcf_fed.deployment import coordinator, hospital
 from ppcf_fed.errors import TrainingError
-from ppcf_fed.federation.messages import Request
-from ppcf_fed.federation.storage import restore
-from ppcf_fed.federation.transport import address, from_content
+from ppcf_fed.federation.messages import Counts, Enrol, RoundRequest, Sum
+from ppcf_fed.federation.runtimes.flower import address
+from ppcf_fed.federation.transport import from_content
 from ppcf_fed.frozen import pack
+from ppcf_fed.models.tables import Axis
+from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.threads import one_thread
 from tests.processes import free_port
 from tests.support import SCHEMA, patients
@@ -21,6 +22,21 @@ from tests.support import SCHEMA, patients
 AGREED = Schema.model_validate(SCHEMA)
 ROWS = {"north": 1511, "south": 1733, "east": 1907}
 MARKER = "Zebulon Quux"
+AGES = (Axis.cut_at(0, np.arange(0, 70, 10)),)
+
+
+def terms(epsilon=1, delta=1e-6, accounting="gaussian", **others):
+    return Enrol(
+        table_schema=AGREED, limit=Limit(epsilon=epsilon, delta=delta, accounting=accounting), **others
+    )
+
+
+def count(members, noise=50, table=AGES, weight=1000):
+    query = Counts.model_construct(axes=list(table), sides=[tuple(range(len(table)))], weights=[weight])
+    colluding = int(members is not None and len(members) > 1)
+    return Sum.model_construct(
+        purpose="count", noise_multiplier=noise, query=query, members=members, colluding=colluding
+    )
 
 
 def edit(path, **changes):
@@ -44,7 +60,7 @@ class Folders:
         return self.received[-1]
 
     def request(self, name, round_, task, run="first"):
-        return self.send(name, pack(Request.model_construct(run=run, round=round_, task=task)))
+        return self.send(name, pack(RoundRequest.model_construct(run=run, round=round_, task=task)))
 
     def ask(self, requests, round_):
         for name, packed in requests.items():
@@ -81,11 +97,11 @@ class Consortium(Folders):
             edit(self.root / name / "hospital.yaml", **changes)
             self.kill(name)
 
-    def book(self, name):
-        return restore(Book, self.root / name / "ledger.json")
+    def ledger(self, name):
+        return hospital.read_ledger(self.root / name)
 
     def charges(self, name):
-        return [sent.charge for run in self.book(name).runs for sent in run.sent if sent.charge]
+        return [sent.charge for run in self.ledger(name).runs for sent in run.sent if sent.charge]
 
     def keys(self, *names):
         keys = {member.name: list(bytes.fromhex(member.sum_key)) for member in self.public.hospitals}

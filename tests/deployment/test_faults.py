@@ -3,10 +3,13 @@
 import json
 import re
 import struct
+from itertools import count
 
 import pytest
 
+import ppcf_clients.hospital
 from ppcf_clients.records import HELD_OUT, TRAINING, load_records
+from ppcf_clients.statistics import statistic
 from ppcf_fed.errors import InputError, TrainingError
 from ppcf_fed.federation.storage import StorageError
 from ppcf_fed.release.writing import write_release
@@ -64,7 +67,7 @@ def test_the_server_receives_no_marker_and_no_row_count(undisturbed):
     assert MARKER.encode() not in texts + arrays + b"".join(release.values())
     assert not set(counts) & set(map(int, re.findall(rb"\d+", texts)))
     assert not any(struct.pack(form, count) in arrays for count in counts for form in ("<q", "<d"))
-    sizes = [[sent.size for sent in consortium.book(name).runs[0].sent[1:]] for name in ROWS]
+    sizes = [[sent.size for sent in consortium.ledger(name).runs[0].sent[1:]] for name in ROWS]
     assert sizes[0] == sizes[1] == sizes[2]
 
 
@@ -127,6 +130,36 @@ def test_a_killed_coordinator_resumes_without_asking_again_for_what_it_has(conso
     assert len(asked) == len(set(asked)) + 2  # the two replies that were on their way
     assert all(consortium.charges(name) == undisturbed[0].charges(name) for name in ROWS)
     assert not (consortium.centre / "unfinished").exists()
+
+
+@pytest.mark.parametrize("failure", [MemoryError, KilledError])
+def test_a_passing_failure_in_a_hospital_costs_nothing_and_the_run_resumes(
+    consortium, undisturbed, monkeypatch, failure
+):
+    calls = count()
+
+    def fail_once(*arguments):
+        if next(calls) == 10:
+            raise failure
+        return statistic(*arguments)
+
+    monkeypatch.setattr(ppcf_clients.hospital, "statistic", fail_once)
+    with pytest.raises((TrainingError, KilledError)):
+        repeatable(consortium).run()
+    consortium.nodes.clear()
+    assert files(consortium.run()) == undisturbed[1]
+    assert all(consortium.charges(name) == undisturbed[0].charges(name) for name in ROWS)
+
+
+def test_a_release_never_states_less_than_a_hospitals_own_terms_make_true(consortium, ppcf):
+    consortium.settle("south", limit={"epsilon": 5, "hospitals_per_patient": 3})
+    with pytest.raises(
+        TrainingError, match=r"south.*privacy.hospitals_per_patient to 3.*\nNothing was spent"
+    ):
+        consortium.run()
+    consortium.study(privacy={"epsilon": 1, "hospitals_per_patient": 3})
+    assert json.loads(files(consortium.run())["manifest.json"])["epsilon"] == 1
+    assert "south has spent ε = 0.999" in ppcf("hospital", "ledger", consortium.root / "south")[1]
 
 
 def test_a_full_disk_stops_a_hospital_before_it_replies(consortium, undisturbed):

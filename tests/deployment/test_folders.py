@@ -9,8 +9,9 @@ import yaml
 
 from ppcf_clients.records import HELD_OUT, load_records
 from ppcf_fed.deployment import folders, hospital
+from ppcf_fed.errors import InputError, TrainingError
 from tests.deployment.consortia import MARKER, ROWS, edit
-from tests.support import SCHEMA, patients
+from tests.support import SCHEMA, independent_epsilon, patients
 
 
 def test_the_commands_set_up_a_consortium_and_no_private_key_leaves_its_folder(
@@ -55,6 +56,27 @@ def test_the_ledger_adds_up_across_runs_and_says_what_fits(consortium, ppcf):
     text = ppcf("hospital", "ledger", consortium.root / "north")[1]
     assert "ε = 1.5 of its lifetime 1.5" in text
     assert text.count("Run ") == 2
+
+
+def test_the_draft_of_every_schema_that_was_pinned_stays_on_the_ledger(consortium, ppcf):
+    home, offered = consortium.root / "north", consortium.centre / "consortium.yaml"
+
+    def spent_after_joining(noise=None, **changes):
+        draft = {"draft": {"noise_multiplier": noise, "delta": 5e-8}} if noise else {}
+        edit(offered, schema=SCHEMA | draft | changes)
+        hospital.join(home, offered)
+        return float(ppcf("hospital", "ledger", home)[1].split("spent ε = ")[1].split()[0])
+
+    first = spent_after_joining(10)
+    assert first == spent_after_joining(10, wanted="no") == spent_after_joining(None) > 0
+    both = [{"noise_multiplier": noise, "sample_rate": 1, "steps": 1} for noise in (10, 8)]
+    assert spent_after_joining(8) == pytest.approx(independent_epsilon(both, 9e-7), rel=0.02)
+    with pytest.raises(InputError, match="leaves too little"):
+        spent_after_joining(5)
+    edit(offered, schema=SCHEMA)
+    hospital.join(home, offered)
+    with pytest.raises(TrainingError, match="lifetime limit"):
+        consortium.run()
 
 
 def test_a_hospital_will_not_pin_a_roster_that_swapped_its_key(consortium, ppcf):
@@ -133,6 +155,24 @@ def test_a_patient_with_many_rows_counts_once_and_on_one_side(consortium, test):
     consortium.settle("north", patient_id="id", test=test)
     state = hospital.open_node(consortium.root / "north").state
     assert sorted(np.r_[load_records(state), load_records(state, HELD_OUT)][:, 2]) == list(range(900))
+
+
+def test_a_repeating_id_stops_a_hospital_until_it_says_who_a_patient_is(consortium, ppcf):
+    patients(600).assign(patient_id=np.arange(600) // 3).to_csv(consortium.root / "north.csv", index=False)
+    join = "hospital", "join", consortium.root / "north", consortium.centre / "consortium.yaml"
+    code, _, message = ppcf(*join)
+    assert code == 2
+    assert "patient_id: patient_id" in message
+    consortium.settle("north", each_row_is_a_patient=True)
+    assert ppcf(*join)[0] == 0
+
+
+@pytest.mark.parametrize(("sure", "unit"), [(["north", "south"], "row"), (ROWS, "patient")])
+def test_the_promise_is_for_a_patient_only_if_every_hospital_knows_who_that_is(consortium, sure, unit):
+    consortium.settle(*sure, each_row_is_a_patient=True)
+    release = consortium.run()
+    assert f"remove one {unit}" in (release / "ledger.json").read_text()
+    assert f"removing one {unit}" in (release / "summary.txt").read_text()
 
 
 def test_a_fifth_is_held_out(consortium):

@@ -1,33 +1,19 @@
 """A server of our own that breaks the rules, against hospitals with real folders."""
 
+from datetime import timedelta
+
 import numpy as np
 import pytest
 
+import ppcf_clients.deployed
 from ppcf_clients.records import load_records
-from ppcf_fed.federation.messages import Counts, Enrol, Risks, Sum, Summand, TrainCritic
+from ppcf_fed.federation.messages import Risks, Summand, TrainCritic
 from ppcf_fed.frozen import unpack
 from ppcf_fed.models.tables import Axis
 from ppcf_fed.privacy import secure_sum
-from ppcf_fed.privacy.ledger import Limit
 from ppcf_server.oracle import EVERYONE
-from tests.deployment.consortia import AGREED, ROWS
+from tests.deployment.consortia import ROWS, count, terms
 from tests.support import independent_epsilon
-
-AGES = (Axis.cut_at(0, np.arange(0, 70, 10)),)
-
-
-def terms(epsilon=1, delta=1e-6, accounting="gaussian", **others):
-    return Enrol(
-        table_schema=AGREED, limit=Limit(epsilon=epsilon, delta=delta, accounting=accounting), **others
-    )
-
-
-def count(members, noise=50, table=AGES, weight=1000):
-    query = Counts.model_construct(axes=list(table), sides=[tuple(range(len(table)))], weights=[weight])
-    colluding = int(members is not None and len(members) > 1)
-    return Sum.model_construct(
-        purpose="count", noise_multiplier=noise, query=query, members=members, colluding=colluding
-    )
 
 
 def answered(reply):
@@ -54,7 +40,7 @@ def first(recording, kind):
 )
 def test_only_a_hospitals_own_setting_allows_a_run_that_is_not_private(consortium, asked):
     assert "set to rehearse" in consortium.request("north", 0, asked)
-    assert not consortium.book("north").runs
+    assert not consortium.ledger("north").runs
     consortium.settle("north", rehearsal=True, limit={"epsilon": None})
     assert answered(consortium.request("north", 0, asked))
 
@@ -167,9 +153,42 @@ def test_sampled_training_is_refused_before_it_spends_under_a_limit_that_it_woul
     assert "accounting: renyi" in consortium.request("north", 0, terms(accounting="renyi"))
 
 
-def test_sampled_training_is_refused_where_a_patient_may_attend_several_hospitals(consortium):
-    consortium.settle("north", limit={"epsilon": 5, "accounting": "renyi", "hospitals_per_patient": 2})
-    assert "hospitals_per_patient: 1" in consortium.request("north", 0, terms(accounting="renyi"))
+def test_huge_noise_is_not_free(enrolled):
+    assert "at least a millionth" in enrolled.request("north", 1, count(enrolled.keys(), 1e6))
+    assert "0.001 or more" in enrolled.request("north", 0, terms(1e-5), "second")
+    assert not enrolled.charges("north")
+
+
+def test_a_hospital_is_asked_only_so_often_in_a_run_and_in_its_lifetime(consortium):
+    consortium.settle("north", limit={"epsilon": 50, "requests": 100})
+    task = count(consortium.keys(), 3000)
+    for run in "0123":
+        assert answered(consortium.request("north", 0, terms(), run))
+        replies = [consortium.request("north", round_, task, run) for round_ in range(1, 27)]
+        assert all(map(answered, replies[:25]))
+        assert "25 times" in replies[25]
+        consortium.kill("north")
+    assert "made 100 of the 100 requests" in consortium.request("north", 0, terms(), "5")
+
+
+def test_a_hospital_enrols_only_so_often_in_a_day(consortium, monkeypatch):
+    monkeypatch.setattr(ppcf_clients.deployed, "ENROLMENTS_A_DAY", 3)
+    assert all(answered(consortium.request("north", 0, terms(), run)) for run in "012")
+    consortium.kill("north")
+    assert "3 runs a day" in consortium.request("north", 0, terms(), "3")
+    ledger = consortium.ledger("north")
+    older = ledger.model_copy(update={"enrolments": tuple(t - timedelta(days=1) for t in ledger.enrolments)})
+    (consortium.root / "north/ledger.json").write_text(older.model_dump_json())
+    assert answered(consortium.request("north", 0, terms(), "3"))
+
+
+def test_a_request_that_keeps_failing_is_charged_once_and_counted_each_time(enrolled, monkeypatch):
+    enrolled.settle("north", limit={"epsilon": 50, "requests": 100})
+    monkeypatch.setattr("ppcf_clients.hospital.statistic", None)
+    replies = [enrolled.request("north", 1, count(enrolled.keys())) for _ in range(26)]
+    assert "could not answer" in replies[24]
+    assert "25 times" in replies[25]
+    assert len(enrolled.charges("north")) == 1
 
 
 def test_a_sample_rate_too_fine_for_the_coin_is_refused(enrolled, recording):

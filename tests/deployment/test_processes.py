@@ -7,13 +7,10 @@ import sys
 
 import httpx
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import ppcf_fed
 from ppcf_fed.deployment import coordinator, superlink
-from ppcf_fed.deployment.supernode import padding
-from ppcf_fed.federation.messages import Enrol, Enrolled, Request
+from ppcf_fed.federation.messages import Enrol, Enrolled, RoundRequest
 from ppcf_fed.frozen import pack, unpack
 from ppcf_fed.privacy.ledger import Limit
 from tests.deployment.consortia import AGREED, MARKER, ROWS, edit
@@ -80,10 +77,12 @@ def test_only_the_roster_connects_only_to_its_coordinator_and_runs_none_of_its_c
 
     monkeypatch.setattr(superlink, "flwr_run", with_code_of_its_own)
     terms = pack(
-        Request(run="r", round=0, task=Enrol(table_schema=AGREED, limit=Limit(epsilon=1, delta=1e-6)))
+        RoundRequest(run="r", round=0, task=Enrol(table_schema=AGREED, limit=Limit(epsilon=1, delta=1e-6)))
     )
     with (
-        superlink.superlink(lambda _, waited: waited < 240, None, consortium.centre, public) as ask,
+        superlink.superlink(
+            lambda _, waited: waited < 240, None, consortium.centre, public, lambda *_: 0
+        ) as ask,
         start("north") as north,
         start("south") as south,
         start("east"),
@@ -105,11 +104,5 @@ def test_only_the_roster_connects_only_to_its_coordinator_and_runs_none_of_its_c
         assert north.process.wait(60) == 0
         assert "round 0: enrolment" in log("north")
     assert not planted.exists()
-    assert [len(consortium.book(name).runs) for name in ROWS] == [1, 0, 0]
+    assert [len(consortium.ledger(name).runs) for name in ROWS] == [1, 0, 0]
     assert MARKER not in (consortium.centre / "superlink.log").read_text()
-
-
-@given(st.floats(0, 1e4))
-def test_a_reply_takes_a_power_of_two_seconds(seconds):
-    assert padding(seconds) >= -1e-9
-    assert any(seconds + padding(seconds) == pytest.approx(2**power) for power in range(-1, 15))

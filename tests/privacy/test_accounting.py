@@ -53,7 +53,7 @@ def test_a_full_ledger_is_within_its_limit_and_near_it(kind, rate, tight):
 def test_noise_bought_with_a_share_costs_that_share(epsilon, delta, kind, share):
     limit = Limit(epsilon=epsilon, delta=delta, accounting=kind)
     cost = share * limit.capacity
-    assert 0.999 * cost < limit.cost(limit.noise_for(cost)) <= cost
+    assert 0.999 * cost < limit.cost(Charge(purpose="a", noise_multiplier=limit.noise_for(cost))) <= cost
 
 
 def test_no_noise_is_only_for_a_hospital_with_no_limit():

@@ -1,10 +1,12 @@
 """The same apps on Ray and on Flower's own simulation, in real processes on loopback."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +14,7 @@ import pandas as pd
 import pytest
 
 import ppcf_fed
+from ppcf_fed.federation.runtimes.ray.internals import confined
 from tests.processes import (
     BIN,
     LOOPBACK,
@@ -41,6 +44,32 @@ def repeatable(table):
 @pytest.fixture(scope="module")
 def local_release(repeatable, tmp_path_factory):
     return files(ppcf_fed.run(repeatable, tmp_path_factory.mktemp("local")).folder / "release")
+
+
+def test_the_adapter_still_reaches_rays_private_settings_and_puts_them_back(tmp_path):
+    from ray._private import ray_constants
+    from ray._raylet import AuthenticationMode, get_authentication_mode
+
+    def settings():
+        return get_authentication_mode(), ray_constants.ENABLE_RAY_CLUSTER, os.environ.get("HOME")
+
+    before = settings()
+    with confined(tmp_path):
+        assert settings() == (AuthenticationMode.TOKEN, False, str(tmp_path))
+    assert settings() == before
+    assert "RAY_AUTH_TOKEN" not in os.environ
+
+
+def test_only_the_adapters_import_the_internals_of_flower_and_ray():
+    public = {"flwr.app", "flwr.clientapp", "flwr.serverapp", "ray", "ray.exceptions"}
+    users = set()
+    for package in ("ppcf_fed", "ppcf_clients", "ppcf_server"):
+        for path in Path(import_module(package).__file__).parent.rglob("*.py"):
+            modules = re.findall(
+                r"^ *(?:from|import) ((?:flwr|ray|unittest)\b[\w.]*)", path.read_text(), re.M
+            )
+            users |= {(path.parent.name, path.name, name.split(".")[0]) for name in set(modules) - public}
+    assert users == {("runtimes", "flower.py", "flwr"), ("ray", "internals.py", "ray")}
 
 
 def test_ray_gives_the_same_release_and_is_gone_afterwards(repeatable, local_release, tmp_path):

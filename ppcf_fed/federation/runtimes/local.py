@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
-from flwr.supercore.run import Run
 
+from ppcf_fed.federation.runtimes.flower import FlowerRun
 from ppcf_fed.federation.transport import from_content
 
 
@@ -45,13 +45,13 @@ class DirectGrid(Grid):
     ) -> None:
         self.traffic = Traffic()
         self._nodes, self._deliver, self._losses = list(nodes), deliver, losses or {}
-        self._run = Run.create_empty(0)
+        self._run = FlowerRun.create_empty(0)
 
     @property
-    def run(self) -> Run:
+    def run(self) -> FlowerRun:
         return self._run
 
-    def set_run(self, run: Run) -> None:
+    def set_run(self, run: FlowerRun) -> None:
         self._run = run
 
     def get_node_ids(self) -> list[int]:
@@ -81,4 +81,4 @@ class DirectGrid(Grid):
         group_id: str,
         ttl: float | None = None,
     ) -> Message:
-        raise NotImplementedError("Flower has deprecated this: use transport.address")
+        raise NotImplementedError("Flower has deprecated this: use flower.address")

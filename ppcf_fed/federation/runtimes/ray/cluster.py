@@ -2,9 +2,7 @@
 
 import logging
 import os
-import secrets
 import signal
-import site
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,10 +10,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 from ppcf_fed import progress
 from ppcf_fed.errors import InputError
+from ppcf_fed.federation.runtimes.ray.internals import confined, environment
 from ppcf_fed.settings import Ray
 
 RETRIES = 5  # of a task whose worker is lost
@@ -31,7 +29,7 @@ def cluster(options: Ray) -> Iterator[int]:
         raise InputError("runtime: Ray is not installed. Install ppcf-fed with its `ray` extra.")
     with ExitStack() as stack:
         with progress.task("Starting Ray", 1):
-            stack.enter_context(patch.dict(os.environ, SWITCHES))
+            stack.enter_context(environment(SWITCHES))
             import ray
 
             if not ray.is_initialized():  # otherwise the caller's own connection is used, and left open
@@ -58,34 +56,10 @@ def _join(address: str, stack: ExitStack) -> None:
 
 def _embed(workers: int | None, stack: ExitStack) -> None:
     import ray
-    from ray._private import ray_constants
 
     # Ray spills objects, and so patients' rows, to its folder: it is private, and removed at the end.
     home = Path(stack.enter_context(TemporaryDirectory(prefix="ppcf", ignore_cleanup_errors=True)))
-    # Without this file in its home, Ray probes the cloud providers' metadata address.
-    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    environment = {
-        "HOME": str(home),
-        "PYTHONUSERBASE": site.getuserbase(),
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # use loopback
-        # Otherwise any user of this machine could run code, and read rows, through Ray's ports.
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
-    }
-    stack.callback(_reread_environment)
-    stack.enter_context(patch.dict(os.environ, environment))
-    stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-    _reread_environment()
+    options = stack.enter_context(confined(home))
     stack.callback(ray.shutdown)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    ray.init(
-        address="local", num_cpus=workers or cores, include_dashboard=False, _temp_dir=str(home), **QUIET
-    )
-
-
-def _reread_environment() -> None:
-    """Ray reads its settings when it is imported, and has no public way to read them again."""
-    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
-
-    Config.initialize("")
-    AuthenticationTokenLoader.instance().reset_cache()
+    ray.init(address="local", num_cpus=workers or cores, include_dashboard=False, **options, **QUIET)

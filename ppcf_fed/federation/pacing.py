@@ -1,0 +1,83 @@
+"""When a real hospital's reply is due. Both ends work that out from public facts alone.
+
+A reply that left as soon as it was ready would tell how long the rows took. So each request is allowed a
+time that follows from the request and from the hospital's size class, and its reply is held until then.
+"""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ppcf_fed.federation.messages import Counts, Enrol, Gradient, Risks, Task, TrainCritic
+from ppcf_fed.frozen import pack
+
+SMALLEST_CLASS, CLASS_RATIO = 2**15, 4
+LONGEST_EXTENSION = 60.0  # seconds; far below a coordinator's patience
+
+# Seconds, each several times what one core takes. benchmarks/pacing.py measures the margin.
+FOR_A_REPLY = 0.5
+FOR_IMPORTING_TORCH = 8.0
+FOR_A_STEP = 1e-2
+FOR_A_CELL = 2e-6  # its noise and its masks
+FOR_A_LOOKUP = 2e-7
+FOR_A_COUNT = 3e-8
+FOR_A_PRODUCT = 3e-9
+FOR_A_BYTE = 5e-9  # of a query whose work is not modelled here
+
+
+def size_class(rows: int) -> int:
+    """The number of rows for which time is allowed: 32,768, or the least fourfold of that which suffices."""
+    most = SMALLEST_CLASS
+    while most < rows:
+        most *= CLASS_RATIO
+    return most
+
+
+def allowed_seconds(task: Task, rows: int) -> float:
+    """How long a hospital of the size class `rows` takes over this task, whatever its table holds."""
+    if isinstance(task, Enrol):
+        return 0.0
+    if isinstance(task, TrainCritic):
+        return FOR_A_REPLY + _for_training(task, rows)
+    query = task.query
+    if isinstance(query, Counts):
+        for_a_row = len(query.axes) * FOR_A_LOOKUP + len(query.sides) * FOR_A_COUNT
+        return FOR_A_REPLY + query.cells * FOR_A_CELL + rows * for_a_row
+    if isinstance(query, Gradient | Risks):
+        columns, hidden = len(query.columns), query.classifier.hidden.shape[1]
+        width = query.projection.shape[1] if isinstance(query, Gradient) else 1
+        products = 4 * columns * hidden + (2 * columns + hidden + 10) * width + 20 * hidden
+        return FOR_A_REPLY + rows * (3 * columns * FOR_A_LOOKUP + products * FOR_A_PRODUCT)
+    return FOR_A_REPLY + rows * sum(map(len, pack(query))) * FOR_A_BYTE
+
+
+def _for_training(task: TrainCritic, rows: int) -> float:
+    columns, width = len(task.columns), task.projection.shape[1]
+    made_up = min(2 * task.noisy_rows, SMALLEST_CLASS)  # the generator's rows
+    for_inputs = (rows + made_up) * columns * (3 * FOR_A_LOOKUP + 2 * width * FOR_A_PRODUCT)
+    batch = (rows + made_up / 2) * task.sample_rate
+    products = len(task.weights) / 2 + 20 * (width + task.hidden)  # dense products are the faster kind
+    for_a_step = FOR_A_STEP + len(task.weights) * FOR_A_CELL + rows * FOR_A_COUNT
+    return FOR_IMPORTING_TORCH + for_inputs + task.steps * (for_a_step + batch * products * FOR_A_PRODUCT)
+
+
+def leaves_after(allowed: float, took: float) -> float:
+    """`allowed`, or for work that overran it, the next of a few fixed times."""
+    while allowed < took:
+        allowed += min(allowed, LONGEST_EXTENSION)
+    return allowed
+
+
+@contextmanager
+def taking(allowed: float) -> Iterator[None]:
+    """The block takes `allowed` seconds, also if it fails."""
+    start = time.monotonic()
+    try:
+        yield
+    finally:
+        took = time.monotonic() - start
+        if took > allowed:
+            note = "A reply took %.1f s where %.1f s are allowed, which the coordinator can see. Free a core."
+            logging.getLogger(__name__).warning(note, took, allowed)
+        time.sleep(max(0, start + leaves_after(allowed, took) - time.monotonic()))
