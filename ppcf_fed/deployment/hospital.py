@@ -23,8 +23,10 @@ from ppcf_fed.federation.pacing import size_class
 from ppcf_fed.federation.storage import restore, save
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.privacy.ledger import Limit, combined
+from ppcf_fed.privacy.noise import secure_generator
 
 SETTINGS, LEDGER = "hospital.yaml", "ledger.json"
+TOLERANCE = (0.1, 0.5)
 
 
 class Lifetime(Frozen):
@@ -165,7 +167,7 @@ def _checked_node(
             f"{len(consortium.hospitals) - 1} other hospitals. Lower it, or wait for more to join."
         )
     ledger = read_ledger(folder, consortium.table_schema)
-    training, held_out = _patients(folder, terms, consortium.table_schema)
+    training, held_out = _patients(folder, terms, consortium.table_schema, _tolerance(private_key))
     site = Site(
         roster={member.sum_key: member.name for member in consortium.hospitals},
         peers=terms.peers,
@@ -191,12 +193,22 @@ def _checked_node(
     return Context(0, 0, {"hospital": settings.model_dump_json()}, state, {})
 
 
-def _patients(folder: Path, terms: Terms, schema: Schema) -> tuple[Codes, Codes]:
+def _tolerance(private_key: bytes) -> float:
+    """The share of rows that may not fit the schema, before the table is taken for a wrong export.
+
+    It is this hospital's secret. A range could otherwise be drawn so that one patient tips it.
+    """
+    return secure_generator(f"tolerance/{private_key.hex()}").uniform(*TOLERANCE)
+
+
+def _patients(folder: Path, terms: Terms, schema: Schema, tolerance: float) -> tuple[Codes, Codes]:
     """Those to train on, and those held out. Each part may spend the whole ε, so nobody may be in both."""
 
     def read(path: Path) -> Patients:
         source = folder / os.path.expanduser(path)
-        return read_patients(source, schema, terms, terms.encoding, terms.skip_unknown_outcomes)
+        return read_patients(
+            source, schema, terms, terms.encoding, terms.skip_unknown_outcomes, tolerance=tolerance
+        )
 
     if terms.patient_id and terms.patient_id.casefold() in map(str.casefold, schema.columns):
         raise InputError(

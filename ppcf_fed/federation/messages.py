@@ -308,9 +308,7 @@ class Enrolled(Frozen):
     peers: int  # the fewest others that it will sum with
     colluding: int  # the fewest that a sum must allow for
     unit: Unit = "row"  # what it can vouch that each of its rows stands for
-    size_class: Annotated[int, Field(ge=0, le=2**31)] = (
-        0  # the rows for which it allows time; 0 if it replies at once
-    )
+    size_class: Annotated[int, Field(ge=0, le=2**31)] = 0  # the number of rows for which it allows time
 
 
 class Summand(Frozen):

@@ -21,7 +21,7 @@ FOR_IMPORTING_TORCH = 8.0
 FOR_A_STEP = 1e-2
 FOR_A_CELL = 2e-6  # its noise and its masks
 FOR_A_LOOKUP = 2e-7
-FOR_A_COUNT = 3e-8
+FOR_A_COUNT = 1.5e-8
 FOR_A_PRODUCT = 3e-9
 FOR_A_BYTE = 5e-9  # of a query whose work is not modelled here
 
@@ -42,7 +42,9 @@ def allowed_seconds(task: Task, rows: int) -> float:
         return FOR_A_REPLY + _for_training(task, rows)
     query = task.query
     if isinstance(query, Counts):
-        for_a_row = len(query.axes) * FOR_A_LOOKUP + len(query.sides) * FOR_A_COUNT
+        lookups = sum(len(side.axes) for side in query.axes)
+        counts = sum(map(len, query.sides)) + query.cells / 1_000  # each few thousand rows fill every cell
+        for_a_row = lookups * FOR_A_LOOKUP + counts * FOR_A_COUNT
         return FOR_A_REPLY + query.cells * FOR_A_CELL + rows * for_a_row
     if isinstance(query, Gradient | Risks):
         columns, hidden = len(query.columns), query.classifier.hidden.shape[1]

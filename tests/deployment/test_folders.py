@@ -1,11 +1,13 @@
 """The administrators' commands and files."""
 
+import re
 import stat
 
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from scipy import stats
 
 from ppcf_clients.records import HELD_OUT, load_records
 from ppcf_fed.deployment import folders, hospital
@@ -173,6 +175,40 @@ def test_the_promise_is_for_a_patient_only_if_every_hospital_knows_who_that_is(c
     release = consortium.run()
     assert f"remove one {unit}" in (release / "ledger.json").read_text()
     assert f"removing one {unit}" in (release / "summary.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "lost"),
+    [
+        ("age", 104, 0),
+        ("age", "", 1),
+        ("bmi", "tall", 0),
+        ("smoking", "pipe", 1),
+        ("ill", "?", 1),
+        ("id", "", 1),
+    ],
+)
+def test_no_single_cell_decides_whether_a_hospital_joins(consortium, ppcf, caplog, column, cell, lost):
+    table = patients(300).assign(id=range(300)).astype(object)
+    table.loc[7, column] = cell
+    table.to_csv(consortium.root / "north.csv", index=False)
+    consortium.settle("north", patient_id="id")
+    code, _, message = ppcf(
+        "hospital", "join", consortium.root / "north", consortium.centre / "consortium.yaml"
+    )
+    assert code == 0
+    assert re.search(f"{column}.*line 9|line 9.*{column}", caplog.text + message)
+    state = hospital.open_node(consortium.root / "north").state
+    assert len(load_records(state)) + len(load_records(state, HELD_OUT)) == 300 - lost
+
+
+def test_a_column_in_another_unit_stops_a_hospital_at_a_share_that_only_it_knows(consortium):
+    table = patients(300)
+    table.assign(age=table.age * 12).to_csv(consortium.root / "north.csv", index=False)
+    with pytest.raises(InputError, match=r"'age'.*outside the range(.|\n)*300 of 300 rows do not fit"):
+        hospital.open_node(consortium.root / "north")
+    shares = [hospital._tolerance(bytes([key]) * 32) for key in range(200)]
+    assert stats.kstest(shares, "uniform", (0.1, 0.4)).pvalue > 0.001
 
 
 def test_a_fifth_is_held_out(consortium):

@@ -71,13 +71,17 @@ class Patients:
 def read_patients(
     table: Table,
     schema: Schema,
-    identity: Identity | str | None = None,
+    identity: Identity | None = None,
     encoding: str = "utf-8",
     skip_unknown_outcomes: bool = False,
     site: Site | None = None,
+    tolerance: float | None = None,
 ) -> Patients:
-    """One row of each patient at each hospital. It refuses while it is in doubt who a patient is."""
-    identity = identity if isinstance(identity, Identity) else Identity(patient_id=identity)
+    """One row of each patient at each hospital. It refuses while it is in doubt who a patient is.
+
+    With a `tolerance`, the reading is lenient, as `read_sheet` describes.
+    """
+    identity = identity or Identity()
     patient_id = identity.patient_id
     columns: dict[str, Column | Identifier] = dict(schema.columns)
     outcome = schema.columns[schema.target]
@@ -92,7 +96,7 @@ def read_patients(
         columns[f"{patient_id} "] = Identifier(skip_unknown_outcomes, identity.id_case == "matters")
     sheet = open_sheet(table, columns, encoding)
     rows, id_cells = _read_with(
-        sheet, columns, [patient_id] if patient_id else _suspects(sheet, schema, identity)
+        sheet, columns, [patient_id] if patient_id else _suspects(sheet, schema, identity), tolerance
     )
     unused = {}
     if patient_id:
@@ -153,7 +157,7 @@ def _unused_ids(sheet: Sheet, suspects: dict[str, Cells]) -> dict[str, Floats]:
 
 
 def _read_with(
-    sheet: Sheet, columns: dict[str, Column | Identifier], names: list[str]
+    sheet: Sheet, columns: dict[str, Column | Identifier], names: list[str], tolerance: float | None
 ) -> tuple[Rows, dict[str, Cells]]:
     """The rows, and the raw cells of some more columns, in one pass over the file."""
     places, cells = locate(sheet.names, names, "")[0], dict[str, Cells]()
@@ -163,7 +167,11 @@ def _read_with(
         cells.update({name: body.cells[at] for name, at in places.items()})
         return body
 
-    return read_sheet(replace(sheet, read=read), columns, training=True), cells
+    lenient = tolerance is not None
+    rows = read_sheet(
+        replace(sheet, read=read), columns, training=True, lenient=lenient, tolerance=tolerance or 0
+    )
+    return rows, cells
 
 
 def _require_drafts_id(sheet: Sheet, schema: Schema) -> None:

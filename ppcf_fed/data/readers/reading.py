@@ -113,6 +113,23 @@ class Reading:
                 self.bad |= parsed.rows_with(list(parsed.problems))
         self.summary = list(self._first_faults())
 
+    def misfits(self) -> tuple[int, list[str]]:
+        """How many rows a lenient reading left out or changed, and a note on each column that it clipped."""
+        changed, notes = self.bad.copy(), []
+        for parsed in self._parsed:
+            changed |= parsed.rows_with(list(parsed.problems))
+            if isinstance(column := parsed.column, Number) and column.outside == "error":
+                clipped = ((parsed.values < column.range[0]) | (parsed.values > column.range[1]))[
+                    parsed.cells.which
+                ]
+                changed |= clipped
+                if len(rows := np.flatnonzero(clipped)):
+                    notes.append(
+                        f"{self._sheet.source}, column {parsed.name!r}: {len(rows):,} of the values are "
+                        f"outside the range and count as its end, such as that in {self._body.place(rows[0])}."
+                    )
+        return int(changed.sum()), notes
+
     def faults(self) -> dict[int, str]:
         """All that is wrong with each bad row, a line for each fault."""
         found = {row: [fault] for row, fault in {**self._body.broken, **self._strangers}.items()}

@@ -22,6 +22,7 @@ from ppcf_fed.errors import InputError, suggest
 if TYPE_CHECKING:
     import pandas as pd
 
+FEW_ROWS = 20  # added to a table's size, so that one misfit is not a large share of a tiny table
 MAX_BYTES = 1_000_000_000
 # pyreadstat's function for each suffix. Older Stata files start with nothing that would tell them apart.
 _STATISTICAL = {
@@ -100,18 +101,23 @@ def read_sheet(
     *,
     training: bool = False,
     lenient: bool = False,
+    tolerance: float = 1.0,
     needed: Collection[str] = (),
 ) -> Rows:
     """As `read_table`, for a caller who chooses the columns by the header. Any fault refuses the table.
 
-    A `lenient` reading is refused for no cell and no row. It clips a number to its range, blanks any other
-    bad cell where the column may be blank, and otherwise leaves the row out. The `needed` columns must be
-    in the header even if they may be blank.
+    A `lenient` reading clips a number to its range, blanks any other bad cell where the column may be blank,
+    and otherwise leaves the row out. It is refused only if that befalls over the share `tolerance` of the
+    rows. The `needed` columns must be in the header even if they may be blank.
     """
     reading = _read(sheet, columns, needed, training=training or lenient, lenient=lenient)
     if reading.summary and not lenient:
         raise InputError(*reading.summary)
-    for message in [*reading.summary, *reading.notes]:
+    misfits, clipped = reading.misfits() if lenient else (0, [])
+    if misfits > tolerance * (len(reading.rows) + FEW_ROWS):
+        verdict = f"{sheet.source}: {misfits:,} of {len(reading.rows):,} rows do not fit the schema."
+        raise InputError(*reading.summary, *clipped, f"{verdict} Check their units and spellings.")
+    for message in [*reading.summary, *clipped, *reading.notes]:
         _log.warning(message)
     if not reading.bad.any():
         return reading.rows
