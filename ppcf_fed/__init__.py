@@ -11,15 +11,17 @@ if TYPE_CHECKING:
     from ppcf_fed.api import evaluate, fit
     from ppcf_fed.data.drafting.draft import init
     from ppcf_fed.errors import InputError
+    from ppcf_fed.evaluation.attacks.direct import attack
     from ppcf_fed.provider import load
     from ppcf_fed.running import run
     from ppcf_fed.simulation.checking import check
 
-__all__ = ["InputError", "check", "evaluate", "fit", "init", "load", "run"]
+__all__ = ["InputError", "attack", "check", "evaluate", "fit", "init", "load", "run"]
 
 # Imported on first use, so that explaining a decision never waits for torch or Flower.
 _HOMES = {
     "InputError": "errors",
+    "attack": "evaluation.attacks.direct",
     "check": "simulation.checking",
     "evaluate": "api",
     "fit": "api",

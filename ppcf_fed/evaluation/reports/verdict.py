@@ -23,19 +23,20 @@ class Verdict:
     alarming: bool
     headline: str
     caveats: list[str]  # what was attacked in the release's place
-    lines: dict[str, str]  # by attack
+    lines: dict[str, str]  # by attack; a sweep's has a part for each way in which its runs ended
     scope = (
         "Differential privacy protects patients. It does not protect the model, or facts about the "
         "population. An attack that fails shows only that this attack failed."
     )
 
     def __str__(self) -> str:
-        lines = [
-            fill(f"- {name}: {line}", WIDTH, subsequent_indent="  ") for name, line in self.lines.items()
-        ]
-        return "\n".join(
-            [*(fill(t, WIDTH) for t in (self.headline, *self.caveats)), *lines, fill(self.scope, WIDTH)]
-        )
+        told = [fill(text, WIDTH) for text in (self.headline, *self.caveats)]
+        for name, line in self.lines.items():
+            for number, part in enumerate(f"{name}: {line}".splitlines()):
+                told.append(
+                    fill(part, WIDTH, initial_indent="  " if number else "- ", subsequent_indent="    ")
+                )
+        return "\n".join([*told, fill(self.scope, WIDTH)])
 
 
 def alarming(metrics: Figures) -> bool:
@@ -92,17 +93,17 @@ def _caveats(provider: Figures) -> list[str]:
 
 
 def _line(name: str, runs: Runs) -> str:
+    tried = [(settings, metrics["attacks"][name]) for settings, metrics in runs if name in metrics["attacks"]]
     groups: dict[str, Runs] = defaultdict(list)
-    for settings, metrics in sorted(
-        runs, key=lambda run: not alarming({"attacks": {name: run[1]["attacks"].get(name, {})}})
-    ):
-        if found := metrics["attacks"].get(name):
-            groups[found["verdict"]].append((settings, found))
+    for settings, found in sorted(tried, key=lambda run: not (run[1]["leaked"] or run[1]["refuted"])):
+        groups[found["verdict"]].append((settings, found))
     told = []
     for text, some in list(groups.items())[:MOST_NAMED]:
         evidence = _ranges(name, some) if some[1:] else some[0][1]["evidence"]
         told.append(f"{_where(some, runs)}{text}" + (f" ({evidence})." if evidence else "."))
-    return " ".join(told) + (" sweep.csv has the other runs' verdicts." if len(groups) > MOST_NAMED else "")
+    if len(groups) > MOST_NAMED:
+        told.append("sweep.csv has the other runs' verdicts.")
+    return "\n".join(told)
 
 
 def _where(some: Runs, runs: Runs) -> str:

@@ -1,6 +1,6 @@
 """The property attack's verdict, and its variants in words."""
 
-from ppcf_fed.evaluation.attacks.findings import Figures, auc_in_words, beats_guessing
+from ppcf_fed.evaluation.attacks.findings import Figures, beats_guessing
 from ppcf_fed.plugins.attacks import Finding
 
 VARIANTS = {
@@ -22,7 +22,7 @@ def finding(figures: Figures) -> Finding:
     if views := [found for name, found in variants.items() if name != "cohort"]:
         # The widest view decides, since the best of two would find more by chance.
         told.append(f"the server's view {_shown(views[0])} which hospitals have many")
-    evidence = "; ".join(f"{name}: {auc_in_words(found)}" for name, found in variants.items())
+    evidence = "AUC " + ", ".join(f"{found['auc']:.2f} by {name}" for name, found in variants.items())
     return Finding(figures, f"Of patients with {kind}, {', and '.join(told)}", evidence)
 
 
