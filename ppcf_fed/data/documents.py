@@ -4,17 +4,19 @@ Scalars stay text until the model gives them a type, so `1e-5` is a number where
 and `no` or `01` is a category where a category belongs.
 """
 
-import os
+import codecs
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, ClassVar, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from ppcf_fed.data.files import read_bytes
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.frozen import Record
 
@@ -25,7 +27,15 @@ MAX_CHARACTERS = 5_000_000  # likewise
 
 Key = tuple[str, ...]
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_TEXT, _NULL, _MERGE = (f"tag:yaml.org,2002:{name}" for name in ("str", "null", "merge"))
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Builds text, lists, mappings and None, whatever the tags say."""
+
+    yaml_constructors: ClassVar = {_NULL: lambda loader, node: None}
+    yaml_multi_constructors: ClassVar = {}
+    yaml_implicit_resolvers: ClassVar = {None: [(_NULL, re.compile("(~|null|)$"))]}
 
 
 @dataclass
@@ -107,42 +117,6 @@ class Document:
         return ": ".join(filter(None, [self.place(key), ".".join(key), problem + ending]))
 
 
-def read_bytes(path: Path, limit: int, remedy: str) -> bytes:
-    try:
-        with path.open("rb") as file:
-            # Asking for `limit` bytes would set that much memory aside. A pipe does not know its size.
-            size, parts = os.fstat(file.fileno()).st_size, list[bytes]()
-            while size <= limit and (part := file.read(max(size, 2**20) if not parts else 2**20)):
-                parts.append(part)
-                size = sum(map(len, parts))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-    except ValueError:
-        raise InputError(
-            f"{str(path)!r}: not a file's name. Write the path with / between folders."
-        ) from None
-    if size > limit:
-        raise InputError(f"{path}: over {limit:,} bytes, which is too large. {remedy}.")
-    return b"".join(parts)
-
-
-def as_utf8(content: bytes, source: str, remedy: str, encoding: str = "utf-8") -> bytes:
-    try:
-        if encoding != "utf-8":
-            content = content.decode(encoding).encode()
-        elif not content.isascii():
-            content.decode()
-        position = content.find(b"\0")  # valid, but a sign of UTF-16
-    except UnicodeError as error:
-        position = getattr(error, "start", 0)
-    except (LookupError, ValueError):
-        raise InputError(f"{source}: {encoding!r} is no encoding. Name one such as cp1252.") from None
-    if position >= 0:
-        line = len(content[: position + 1].splitlines())
-        raise InputError(f"{source}, line {line}: not text in the {encoding.upper()} encoding. {remedy}.")
-    return content
-
-
 def read_document(path: Path) -> Document:
     return parse_document(read_bytes(path, MAX_BYTES, "Name a scenario or a schema"), str(path))
 
@@ -151,10 +125,7 @@ def parse_document(content: bytes | str, source: str, *, numbered: bool = True) 
     if len(content) > MAX_BYTES:
         raise InputError(f"{source}: over {MAX_BYTES:,} bytes, too large for a scenario or a schema.")
     content = content if isinstance(content, bytes) else content.encode(errors="surrogatepass")
-    text = as_utf8(content, source, "Save it as UTF-8").decode()
-    text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     document = Document(source)
-    values = characters = 0
     too_much = InputError(
         f"{source}: nested over {MAX_DEPTH} deep, or over {MAX_VALUES:,} values "
         f"or {MAX_CHARACTERS:,} characters. Simplify it."
@@ -163,46 +134,18 @@ def parse_document(content: bytes | str, source: str, *, numbered: bool = True) 
     def place(line: int) -> str:
         return f"{source}, line {line + 1}" if numbered else source
 
-    def build(node: yaml.Node, key: Key) -> Any:
-        nonlocal values, characters
-        values += 1
-        characters += len(node.value) + sum(map(len, key[-1:]))
-        if len(key) > MAX_DEPTH or values > MAX_VALUES or characters > MAX_CHARACTERS:
-            raise RecursionError
-        if isinstance(node, yaml.ScalarNode):
-            return None if not node.style and node.value in ("", "~", "null") else node.value
-        if isinstance(node, yaml.SequenceNode):
-            for index, item in enumerate(node.value):
-                document.places[(*key, str(index))] = place(item.start_mark.line)
-            return [build(item, (*key, str(index))) for index, item in enumerate(node.value)]
-        assert isinstance(node, yaml.MappingNode)
-        merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        for name, value in node.value:
-            here = place(name.start_mark.line)
-            if not isinstance(name, yaml.ScalarNode):
-                raise InputError(f"{here}: a key must be plain text. Remove the brackets around it.")
-            if name.value in own:
-                raise InputError(f"{here}: {name.value!r} is given twice. Remove one.")
-            built = build(value, (*key, name.value))
-            if node.flow_style and built is None and not value.value:  # {epsilon:2}, or {epsilon: 1,5}
-                raise InputError(
-                    f"{here}: {name.value[:60]!r} has no value. "
-                    "Write `key: value` with a space after the colon, and decimals with a point."
-                )
-            bases = built if isinstance(built, list) else [built]
-            if name.value == "<<" and all(isinstance(base, dict) for base in bases):
-                for base in reversed(bases):
-                    merged |= base
-            else:
-                own[name.value] = built
-                document.places[(*key, name.value)] = here
-        return merged | own
-
     try:
+        utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = content.decode("utf-16" if utf16 else "utf-8")
+        text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
         _check_size(text)
-        root = yaml.compose(text, _LOADER)
-        document.tree = None if root is None else build(root, ())
+        if root := yaml.compose(text, _Loader):
+            document.places = _places(root, place)
+            # The copy parts aliases from their anchors, so that a graft changes only one of them.
+            document.tree = json.loads(json.dumps(_Loader("").construct_document(root)))
+    except UnicodeDecodeError as error:
+        line = len(content[: error.start + 1].splitlines()) - 1
+        raise InputError(f"{place(line)}: not text in the UTF-8 encoding. Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # newer libyaml has a limit of its own
             raise too_much from None
@@ -215,16 +158,48 @@ def parse_document(content: bytes | str, source: str, *, numbered: bool = True) 
         ) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, text.find(chr(error.character)))
-        raise InputError(f"{place(line)}: remove the control character {chr(error.character)!r}.") from None
+        remedy = "" if error.character else " Save it as UTF-8."  # a NUL is a sign of UTF-16
+        raise InputError(
+            f"{place(line)}: remove the control character {chr(error.character)!r}.{remedy}"
+        ) from None
     except RecursionError:
         raise too_much from None
     return document
 
 
+def _places(root: yaml.Node, place: Callable[[int], str]) -> dict[Key, str]:
+    """Where each key and item stands. Refuses what the constructor would expand, or silently drop."""
+    places: dict[Key, str] = {}
+    pending: list[tuple[Key, yaml.Node]] = [((), root)]
+    characters = 0
+    for key, node in pending:
+        characters += len(node.value) + sum(map(len, key[-1:]))
+        if len(key) > MAX_DEPTH or len(pending) > MAX_VALUES or characters > MAX_CHARACTERS:
+            raise RecursionError
+        for index, item in enumerate(node.value if isinstance(node, yaml.SequenceNode) else ()):
+            places[(*key, str(index))] = place(item.start_mark.line)
+            pending.append(((*key, str(index)), item))
+        for name, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            here = place(name.start_mark.line)
+            if not isinstance(name, yaml.ScalarNode):
+                raise InputError(f"{here}: a key must be plain text. Remove the brackets around it.")
+            if (*key, name.value) in places:
+                raise InputError(f"{here}: {name.value!r} is given twice. Remove one.")
+            if node.flow_style and value.tag == _NULL and not value.value:  # {epsilon:2}, or {epsilon: 1,5}
+                raise InputError(
+                    f"{here}: {name.value[:60]!r} has no value. "
+                    "Write `key: value` with a space after the colon, and decimals with a point."
+                )
+            name.tag = _MERGE if name.value == "<<" else _TEXT
+            places[(*key, name.value)] = here
+            pending.append(((*key, name.value), value))
+    return places
+
+
 def _check_size(text: str) -> None:
     """Stop early, and before libyaml's composer, which recurses in C without a limit."""
     depth = 0
-    for count, event in enumerate(yaml.parse(text, _LOADER)):
+    for count, event in enumerate(yaml.parse(text, _Loader)):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH + 1 or count > 3 * MAX_VALUES:  # a key, a start and an end for each value
             raise RecursionError

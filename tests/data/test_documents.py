@@ -30,6 +30,16 @@ def test_scalars_stay_text_however_the_file_was_saved(text):
     assert tree == {"a": {"b": ["no", "01", "1e-5", "é"], "c": None}}
 
 
+def test_what_powershell_redirects_into_a_file():
+    assert parse_document(CLEAN.encode("utf-16"), "file.yaml") == parse_document(CLEAN, "file.yaml")
+
+
+def test_keys_stay_text_and_a_graft_leaves_an_alias_alone():
+    document = parse_document("a: &a {null: <<, 1: ~, =: ''}\nb: *a", "file.yaml")
+    document.graft(("b", "1"), parse_document("x", "other.yaml"))
+    assert document.tree == {"a": {"null": "<<", "1": None, "=": ""}, "b": {"null": "<<", "1": "x", "=": ""}}
+
+
 def test_merges_give_way_to_earlier_merges_and_to_own_keys():
     text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 3, <<: [*a, *b]}\nd: {<<: *b}"
     tree = parse_document(text, "file.yaml").tree
@@ -58,7 +68,7 @@ def test_places_reach_list_items_and_follow_grafts():
         ("a: {b: 1,5}\n", 1, "decimals with a point"),
         ("a: é\nb: \x1b\n", 2, "remove the control character '\\x1b'"),
         ("a: 1\nb: é\n".encode("cp1252"), 2, "Save it as UTF-8"),
-        ("a: 1\n".encode("utf-16"), 1, "Save it as UTF-8"),
+        ("a: 1\n".encode("utf-16-le"), 1, "Save it as UTF-8"),
         ("a: \udce9", 1, "Save it as UTF-8"),
     ],
     ids=ascii,

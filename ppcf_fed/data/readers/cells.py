@@ -98,7 +98,7 @@ def parse_cells(
     else:
         if lenient and column.outside == "error":
             column = column.model_copy(update={"outside": "clip"})
-        usual_mark = getattr(column, "decimal_mark", None) or ("," if decimal_comma else ".")
+        usual_mark = column.decimal_mark or ("," if decimal_comma else ".")
         reader = _NumberReader(column, usual_mark, ",." if typed else ",", training)
         parse, values = reader.value, reader.plain_values(texts, numbers)
     faults: dict[int, str] = {}
@@ -212,7 +212,7 @@ class _NumberReader:
             values[values == _plain(blank)] = np.nan
         low, high = plausible(self.column)
         whole_fits = (values * 1000 >= low) & (values * 1000 <= high)
-        unbounded = self.column.outside == "clip" or bool(getattr(self.column, "decimal_mark", None))
+        unbounded = self.column.outside == "clip" or self.column.decimal_mark is not None
         suspects = (whole_fits | unbounded) & (abs(values) >= 1) & (abs(values) < 1000)
         for position in np.flatnonzero(suspects & (values.round(3) == values)).tolist():
             mark = thousands_mark(texts[position].strip())
@@ -255,7 +255,7 @@ class _NumberReader:
         """The value of a text such as 1,234, in which the mark may be the decimal one or not."""
         column, usual = self.column, mark == self.usual_mark
         decimal, whole = found.number, int(found.digits.replace(mark, ""))
-        if getattr(column, "decimal_mark", None):
+        if column.decimal_mark:
             return decimal if usual else whole
         low, high = plausible(column)
         separating_comma = mark == "," and not usual

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 from zipfile import BadZipFile, ZipFile
 
-from ppcf_fed.data.documents import read_bytes
+from ppcf_fed.data.files import read_bytes
 from ppcf_fed.data.readers.cells import Identifier, fold
 from ppcf_fed.data.readers.delimited import open_delimited
 from ppcf_fed.data.readers.memory import open_frame, open_records
