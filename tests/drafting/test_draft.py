@@ -61,7 +61,7 @@ def test_the_draft_runs_as_it_stands_and_its_cost_is_on_the_ledger(tmp_path, ppc
     assert len(run.predict(table)) == 4000
     export(3).to_csv(tmp_path / "few.csv")
     code, explained, _ = ppcf("explain", out, tmp_path / "few.csv")
-    assert (code, explained.count("Patient ")) == (0, 3)
+    assert (code, explained.count("Patient "), explained.count("'987654' is far outside")) == (2, 3, 1)
 
     release = files(out / "release")
     published = draft.read_text().replace(str(tmp_path), "") + release["synthetic.csv"].decode()
