@@ -20,7 +20,7 @@ from ppcf_fed.federation.transport import from_record
 from ppcf_fed.frozen import unpack
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
-from ppcf_fed.privacy import noise, secure_sum
+from ppcf_fed.privacy import noise, secure_aggregation
 from ppcf_fed.privacy.ledger import Charge
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.simulation.cohort import load_cohort
@@ -76,7 +76,7 @@ def noise_over_stated(recording):
             standardised += list((sent - exact) / stated)
         else:
             honest = (charge.members - charge.colluding) / charge.members
-            standardised.append((secure_sum.total(sent) - exact.sum(axis=0)) * honest**0.5 / stated)
+            standardised.append((secure_aggregation.total(sent) - exact.sum(axis=0)) * honest**0.5 / stated)
     return np.mean(np.concatenate(standardised) ** 2)
 
 
@@ -186,17 +186,17 @@ def test_the_deep_discriminator_carries_its_full_noise(recording):
 def test_a_masked_message_looks_uniform_and_the_sum_is_exact(table):
     run = record(scenario_for(table, privacy={"trust": "none"}))
     assert looks_uniform(run)
-    assert all((secure_sum.total(sent) == exact.sum(axis=0)).all() for _, exact, sent in sums(run))
+    assert all((secure_aggregation.total(sent) == exact.sum(axis=0)).all() for _, exact, sent in sums(run))
 
 
 def test_that_check_catches_missing_masks(table, monkeypatch):
-    monkeypatch.setattr(secure_sum, "mask", lambda vector, *_: vector)
+    monkeypatch.setattr(secure_aggregation, "mask", lambda vector, *_: vector)
     assert not looks_uniform(record(scenario_for(table, privacy={"noise_seed": 3})))
 
 
 def test_the_seed_does_not_fix_the_noise_but_the_noise_seed_does(table, recording):
     def row_count(run):
-        return secure_sum.total(next(sums(run))[2])[0]
+        return secure_aggregation.total(next(sums(run))[2])[0]
 
     first, second = (record(scenario_for(table, seed=0)) for _ in range(2))
     assert row_count(first) != row_count(second)

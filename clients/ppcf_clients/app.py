@@ -17,6 +17,7 @@ app = ClientApp()
 
 @app.train()
 def answer(message: Message, context: Context) -> Message:
+    """One request's reply, or a refusal whose text depends on no patient."""
     try:
         settings = Settings.model_validate_json(str(context.node_config["hospital"]))
         kind = DeployedHospital if settings.site else Hospital

@@ -28,7 +28,7 @@ from ppcf_fed.federation.messages import (
 )
 from ppcf_fed.federation.transport import Packed, digest_of, from_record, to_record
 from ppcf_fed.frozen import Frozen, pack, unpack
-from ppcf_fed.privacy import noise, secure_sum
+from ppcf_fed.privacy import noise, secure_aggregation
 from ppcf_fed.privacy.ledger import Ledger, Limit, RefusalError
 
 MALFORMED = "the request is malformed or too large"
@@ -92,7 +92,9 @@ class Hospital:
         reply = self._add(task, secret) if isinstance(task, Sum) else self._train(task, secret)
         if isinstance(reply, CriticWeights) or task.members is None:
             return reply
-        masked = secure_sum.mask(reply.vector, self._private_key, task.members, task.colluding, digest)
+        masked = secure_aggregation.mask(
+            reply.vector, self._private_key, task.members, task.colluding, digest
+        )
         return Summand(vector=masked)
 
     def _remember(self, **changes: object) -> None:
@@ -143,7 +145,9 @@ class Hospital:
         if not task.columns or max(task.columns) >= len(self._settings.table_schema.columns):
             raise RefusalError("the request's columns are not the schema's")
         if task.members is not None:
-            secure_sum.position_of(self._public_key, task.members)  # so that it refuses before it pays
+            secure_aggregation.position_of(
+                self._public_key, task.members
+            )  # so that it refuses before it pays
             needed = min(self._settings.colluding, len(task.members) - 1)
             if task.colluding < needed:
                 raise RefusalError(f"a sum must stay private with {needed} hospitals colluding")
@@ -179,12 +183,12 @@ class Hospital:
 
     @property
     def _public_key(self) -> bytes:
-        return secure_sum.public_key(self._private_key)
+        return secure_aggregation.public_key(self._private_key)
 
     @property
     def _private_key(self) -> bytes:
         if "key" not in self._state:
-            store_key(self._state, secure_sum.new_private_key())
+            store_key(self._state, secure_aggregation.new_private_key())
         return cast(bytes, self._state.config_records["key"]["private"])
 
 

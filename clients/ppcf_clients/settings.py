@@ -22,6 +22,8 @@ class Site(Frozen):
 
 
 class Settings(Frozen):
+    """What the ClientApp is told of its hospital."""
+
     name: str
     table_schema: Schema
     limit: Limit  # for all runs together

@@ -22,6 +22,7 @@ FormatVersion = Annotated[int, Field(ge=1, le=1)]
 
 
 def host_and_port(address: str) -> tuple[str, int]:
+    """The parts of HOST:PORT, or a `ValueError` with the remedy."""
     parts = re.fullmatch(r"([A-Za-z0-9.-]{1,253}|\[[0-9A-Fa-f:]{2,39}\]):([0-9]{1,5})", address)
     if not parts or not 0 < int(parts[2]) < 2**16:
         raise ValueError("write it as HOST:PORT, such as ppcf.example.org:9443")
@@ -47,6 +48,8 @@ def node_key_pem(text: str) -> bytes:
 
 
 class Member(Frozen):
+    """A hospital on the roster: its name, its key for connecting and its key for masks."""
+
     name: Name
     node_key: str
     sum_key: str
@@ -66,11 +69,15 @@ class Member(Frozen):
 
 
 class Card(Frozen):
+    """card.yaml, by which a hospital asks to be put on the roster."""
+
     format_version: FormatVersion
     hospital: Member
 
 
 class Consortium(Frozen):
+    """The coordinator's address and certificate, the roster and the schema."""
+
     format_version: FormatVersion
     address: Address
     certificate: str

@@ -41,6 +41,7 @@ class _Where(Frozen):
 
 
 def create(folder: Path, address: str, schema: Schema) -> None:
+    """Make the folder, with a new certificate, an empty roster and a default study."""
     folders.from_options(_Where, "ppcf coordinator init", address=address)
     key, certificate = keys.new_certificate(host_and_port(address)[0])
     consortium = Consortium(
@@ -51,6 +52,7 @@ def create(folder: Path, address: str, schema: Schema) -> None:
 
 
 def add(folder: Path, cards: list[Path]) -> Consortium:
+    """Put these hospitals on the roster. One that is there already stays as it is."""
     consortium = read_consortium(folder)
     for card in cards:
         if (member := folders.read(Card, card).hospital) not in consortium.hospitals:
@@ -63,6 +65,7 @@ def add(folder: Path, cards: list[Path]) -> Consortium:
 
 
 def read_consortium(folder: Path) -> Consortium:
+    """The coordinator's own copy."""
     if not (folder / keys.TLS_KEY).is_file():
         raise InputError(
             f"{folder}: holds no {keys.TLS_KEY}. Name the folder that `ppcf coordinator init` made."
@@ -116,6 +119,7 @@ def coordinate(
 
 
 def outcome(release: Path) -> str:
+    """What `ppcf coordinator run` prints when it is done."""
     manifest = open_release(release).manifest
     return "\n".join(
         [

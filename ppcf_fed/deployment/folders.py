@@ -28,6 +28,7 @@ def create(folder: Path, files: Mapping[str, bytes]) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes from the folder, for the length of the block."""
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
@@ -37,14 +38,17 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def read(kind: type[Record], path: Path) -> Record:
+    """A YAML file as a checked record."""
     return read_document(path).validate(kind)
 
 
 def from_options(kind: type[Record], source: str, **options: Any) -> Record:
+    """A record from a command's options, with faults worded as a file's are."""
     return Document(source, options).validate(kind)
 
 
 def as_yaml(record: Frozen, heading: str) -> bytes:
+    """The keys that were set, under a comment."""
     tree = record.model_dump(mode="json", exclude_unset=True)
     text = yaml.safe_dump(tree, sort_keys=False, allow_unicode=True, width=1_000)
     return f"# {heading}\n{text}".encode()

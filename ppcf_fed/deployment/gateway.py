@@ -30,6 +30,7 @@ CALLS = (
 
 
 def listen(address: str) -> socket.socket:
+    """The socket for hospitals, opened first so that a taken port is reported at once."""
     try:
         return hosting.listen(*host_and_port(address))
     except (OSError, ValueError) as error:
@@ -41,6 +42,7 @@ def listen(address: str) -> socket.socket:
 
 @contextmanager
 def gateway(port: socket.socket, superlink: str, certificate: Path, key: Path) -> Iterator[None]:
+    """Pass a SuperNode's calls, and no others, on to the SuperLink for the length of the block."""
     trusted = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     trusted.load_verify_locations(certificate)
     client = httpx.AsyncClient(base_url=f"https://{superlink}", verify=trusted, timeout=60, trust_env=False)

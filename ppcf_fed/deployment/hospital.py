@@ -122,12 +122,14 @@ def join(folder: Path, source: Path) -> Consortium:
 
 
 def read_terms(folder: Path) -> Terms:
+    """The folder's hospital.yaml."""
     if not (folder / SETTINGS).is_file():
         raise InputError(f"{folder}: holds no {SETTINGS}. Name the folder that `ppcf hospital init` made.")
     return folders.read(Terms, folder / SETTINGS)
 
 
 def read_pinned(folder: Path) -> Consortium:
+    """The consortium that the hospital last joined."""
     if not (folder / CONSORTIUM).is_file():
         raise InputError(f"{folder}: has joined no consortium. Run `ppcf hospital join` first.")
     return folders.read(Consortium, folder / CONSORTIUM)

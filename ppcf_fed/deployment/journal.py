@@ -61,6 +61,7 @@ class Journal:
         return self._path(1).exists()
 
     def exchange(self, requests: Mapping[str, Packed], ask: Ask) -> dict[str, Packed]:
+        """The next round's replies: those that are kept here, and those that `ask` gets for the rest."""
         number, self._round = self._round, self._round + 1
         path, digests = self._path(number), {name: digest_of(packed) for name, packed in requests.items()}
         known = restore(_Round, path) if path.exists() else _Round(run=self.run, requests=digests, replies={})
@@ -81,6 +82,7 @@ class Journal:
         return restore(_Round, self._path(round_)).replies
 
     def discard(self) -> None:
+        """Forget the run."""
         self._path(1).unlink(missing_ok=True)  # first, so that no half of a journal is ever resumed
         shutil.rmtree(self._folder, ignore_errors=True)
 

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from ppcf_fed.errors import InputError
-from ppcf_fed.privacy import secure_sum
+from ppcf_fed.privacy import secure_aggregation
 
 LOOPBACK = "127.0.0.1"
 NODE_KEY, SUM_KEY, TLS_KEY = "node.key", "sum.key", "tls.key"
@@ -24,7 +24,7 @@ def new_hospital_keys() -> dict[str, bytes]:
     node = ec.generate_private_key(ec.SECP384R1())
     return {
         NODE_KEY: node.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()),
-        SUM_KEY: secure_sum.new_private_key().hex().encode(),
+        SUM_KEY: secure_aggregation.new_private_key().hex().encode(),
     }
 
 
@@ -35,7 +35,7 @@ def read_hospital_keys(folder: Path) -> tuple[bytes, dict[str, str]]:
         private = bytes.fromhex((folder / SUM_KEY).read_text())
         return private, {
             "node_key": node.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).decode(),
-            "sum_key": secure_sum.public_key(private).hex(),
+            "sum_key": secure_aggregation.public_key(private).hex(),
         }
     except (OSError, ValueError):
         raise InputError(f"{folder}: {NODE_KEY} or {SUM_KEY} cannot be read. Restore it.") from None

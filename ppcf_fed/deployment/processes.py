@@ -17,6 +17,7 @@ STOP_SECONDS = 15
 
 @contextmanager
 def running(log: Path, *command: object, **environment: str) -> Iterator[Process]:
+    """An installed command, which is stopped when the block ends."""
     arguments = [sys.executable, "-P", "-m", "ppcf_fed.deployment.tethered", *map(str, command)]
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -39,11 +40,13 @@ def running(log: Path, *command: object, **environment: str) -> Iterator[Process
 
 
 def ask_to_stop(process: Process) -> None:
+    """Close its input, at which it stops itself."""
     assert process.stdin
     process.stdin.close()
 
 
 def free_port() -> int:
+    """A loopback port that nothing holds at this moment."""
     with socket.create_server((LOOPBACK, 0)) as server:
         return int(server.getsockname()[1])
 
@@ -56,4 +59,5 @@ def bypass_proxy_for_loopback() -> None:
 
 
 def last_words(log: Path) -> str:
+    """The end of a log, for an error message."""
     return "\n".join(log.read_text(errors="replace").strip().splitlines()[-8:])

@@ -14,6 +14,7 @@ CONTENTS = {  # where the kind does not say it
     "risks": "counts of held-out patients",
     "critic": "network weights",
 }
+FOR_A_ROW = "That is for one row, since hospital.yaml does not say who a patient is."
 EXPOSED = "WARNING: No ε holds for the rows that were read by a run that is marked NOT PRIVATE."
 
 
@@ -40,6 +41,7 @@ def statement(folder: Path) -> str:
             f"of its lifetime {limit.epsilon:g}, at δ = {limit.delta:g}{note}.",
             room if left > limit.capacity / 1_000 else "No more runs fit.",
             f"Its rows were read for {requests:,} of its lifetime {terms.limit.requests:,} requests.",
+            *([] if terms.is_said else [FOR_A_ROW]),
             "A run costs the larger of its training and its evaluation, as no patient is in both.",
             *([EXPOSED] if any(run.requests and not run.private for run in ledger.runs) else []),
         ]

@@ -72,7 +72,7 @@ class _Link:
         while waiting := {
             name: request
             for name, request in waiting.items()
-            if self.awaited(name, time.monotonic() - start - allowed[name])
+            if self.awaited(name, time.monotonic() - start - 2 * allowed[name])  # a restart begins anew
         }:
             self.check()
             online, now = set(self.grid.get_node_ids()), time.monotonic()
@@ -148,6 +148,7 @@ def _register(consortium: Consortium, superlink: str, check: Callable[[], None])
 
 
 def flwr_run(scratch: Path, superlink: str) -> None:
+    """Submit a run, so that the SuperLink has one whose messages it will carry."""
     (bundle := scratch / "app").mkdir(exist_ok=True)
     (bundle / "pyproject.toml").write_text(BUNDLE)
     certificate = json.dumps(str(scratch / "coordinator.pem"), ensure_ascii=False)

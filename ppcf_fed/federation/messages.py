@@ -20,7 +20,7 @@ from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.tables import Side, Table, denominator, row_length, shape
 from ppcf_fed.privacy.ledger import Charge, Limit
 from ppcf_fed.privacy.noise import GRID, MAX_SIGMA
-from ppcf_fed.privacy.secure_sum import KEY_BYTES, position_of
+from ppcf_fed.privacy.secure_aggregation import KEY_BYTES, position_of
 from ppcf_fed.privacy.trust import Trust, Unit
 
 VERSION = version("ppcf-fed")

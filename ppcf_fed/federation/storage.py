@@ -17,6 +17,8 @@ class StorageError(TrainingError):
 
 
 class Stored(Frozen):
+    """A record whose JSON can hold bytes."""
+
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
 
@@ -36,6 +38,7 @@ def save(path: Path, content: bytes) -> None:
 
 
 def sync(path: Path) -> None:
+    """Wait until the disk has this file, or this folder's list of files."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -44,6 +47,7 @@ def sync(path: Path) -> None:
 
 
 def restore(kind: type[Record], path: Path) -> Record:
+    """A record that was saved, or a `StorageError` if it is missing or damaged."""
     try:
         return kind.model_validate_json(path.read_bytes())
     except (OSError, ValueError) as error:

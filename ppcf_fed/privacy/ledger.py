@@ -41,7 +41,10 @@ class Charge(Frozen):
     threshold_delta: Annotated[float, Field(ge=0, exclude_if=lambda delta: not delta)] = 0.0
 
     def for_group(self, rows: int) -> "Charge":
-        """The same reply, for a patient with so many rows in it. Sampling then earns no credit."""
+        """The same reply, for a patient with so many rows in it. Sampling then earns no credit.
+
+        μ-Gaussian DP for one row is mμ-Gaussian DP for m rows (Dong, Roth and Su 2019, Theorem 2.14).
+        """
         if rows == 1:
             return self
         # Each further row brings a count nearer its threshold, where the normal's hazard rate is under 10.
@@ -164,6 +167,7 @@ class Ledger(Frozen):
 
     @property
     def spent(self) -> float:
+        """The sum of the charges' costs, to compare with the limit's capacity."""
         return sum(map(self.limit.cost, self.charges))
 
     def charged(self, charge: Charge) -> "Ledger":

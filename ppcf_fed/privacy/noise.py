@@ -25,12 +25,20 @@ def secure_generator(repeatable: str | None = None) -> np.random.Generator:
 
 
 def share_variance(noise_multiplier: float, sensitivity: float, members: int, colluding: int) -> float:
-    """One hospital's share, such that the hospitals that do not collude add all the noise between them."""
+    """One hospital's share, such that the hospitals that do not collude add all the noise between them.
+
+    For a sum whose noise must have the deviation s = noise multiplier * sensitivity, that is
+    s² / (members - colluding), and `ROUNDING_VARIANCE` on top.
+    """
     return (noise_multiplier * sensitivity) ** 2 / max(1, members - colluding) + ROUNDING_VARIANCE
 
 
 def discrete_gaussian(generator: np.random.Generator, variance: float, size: int) -> Ints:
-    """Rejection from a discrete Laplace (Canonne, Kamath and Steinke 2020, Algorithm 3)."""
+    """Integers k with chances in proportion to exp(-k² / 2v), for the `variance` v.
+
+    A discrete Laplace of scale t = ⌊√v⌋ + 1 is kept with the chance exp(-(|k| - v/t)² / 2v) (Canonne,
+    Kamath and Steinke 2020, Algorithm 3).
+    """
     scale = math.floor(math.sqrt(variance)) + 1
     kept = np.empty(0, np.int64)
     while len(kept) < size:
@@ -42,7 +50,10 @@ def discrete_gaussian(generator: np.random.Generator, variance: float, size: int
 
 
 def _geometric(generator: np.random.Generator, scale: int, size: int) -> Ints:
-    """Built on uniform integers. NumPy's own rounds a float, and its low bits would show the true count."""
+    """Integers k ≥ 0 with chances in proportion to exp(-k / scale) (the same paper, Algorithm 2).
+
+    Built on uniform integers. NumPy's own rounds a float, and its low bits would show the true count.
+    """
     parts = np.empty(0, np.int64)
     while len(parts) < size:
         tries = generator.integers(scale, size=7 * (size - len(parts)) // 4 + 8)

@@ -7,6 +7,7 @@ Unit = Literal["patient", "row"]  # what the promise is for: a row, where nothin
 
 
 def holds_against(trust: Trust, colluding: int) -> str:
+    """The end of the sentence "This holds against ..."."""
     allies = "any one hospital" if colluding == 1 else f"any {colluding} hospitals"
     # A hospital knows its own share of the noise, so it counts as colluding even by itself.
     secure = f"anyone, including the server together with {allies}"

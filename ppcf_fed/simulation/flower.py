@@ -37,6 +37,7 @@ def _with(context: Context, node: UserConfig, run: UserConfig) -> Context:
 
 @client_app.train()
 def answer(message: Message, context: Context) -> Message:
+    """The real ClientApp's reply, for the hospital that this partition stands for."""
     scenario, cohort = _load(str(context.run_config["scenario"]), context.run_id)
     name = list(cohort.hospitals)[int(context.node_config["partition-id"])]
     if not context.state:
@@ -46,6 +47,7 @@ def answer(message: Message, context: Context) -> Message:
 
 @server_app.main()
 def coordinate(grid: Grid, context: Context) -> None:
+    """Wait for one node for each hospital, and run the real ServerApp."""
     import ppcf_server.app  # it brings torch, which most of a hospital's messages do without
     from ppcf_fed.threads import one_thread
 

@@ -29,6 +29,7 @@ PATIENT_ID = "rehearsed patient"
 
 
 def rehearse(scenario: Scenario, hospitals: dict[str, Codes], release: Path) -> Traffic:
+    """Set up every party, start the hospitals' processes and coordinate one run."""
     if len(hospitals) > MOST_HOSPITALS:
         raise InputError(
             f"runtime: flower starts at most {MOST_HOSPITALS} hospitals. Use fewer, or `local` or `ray`."

@@ -23,7 +23,7 @@ from ppcf_fed.federation.messages import (
 from ppcf_fed.federation.runtimes.local import Deliver
 from ppcf_fed.federation.transport import Packed, from_content
 from ppcf_fed.frozen import unpack
-from ppcf_fed.privacy import secure_sum
+from ppcf_fed.privacy import secure_aggregation
 from ppcf_fed.release.model import Release
 from ppcf_fed.simulation.parties import Host, federate, in_process
 from ppcf_fed.simulation.scenario import Scenario
@@ -85,5 +85,5 @@ def _exchange(tasks: dict[int, Sum | TrainCritic], told: dict[int, Packed]) -> E
     if isinstance(task, TrainCritic) and not masked:
         return Exchange(tasks, {p: unpack(CriticWeights, *told[p]).weights for p in watched}, None)
     vectors = {position: unpack(Summand, *packed).vector for position, packed in told.items()}
-    total = secure_sum.total(vectors.values()) if masked else None
+    total = secure_aggregation.total(vectors.values()) if masked else None
     return Exchange(tasks, {position: vectors[position] for position in watched}, total)

@@ -27,7 +27,7 @@ from ppcf_fed.federation.messages import (
 from ppcf_fed.federation.runtimes.flower import address
 from ppcf_fed.federation.transport import REFUSED, from_content
 from ppcf_fed.frozen import Bytes, Floats, Frozen, Record, pack, unpack
-from ppcf_fed.privacy import secure_sum
+from ppcf_fed.privacy import secure_aggregation
 from ppcf_fed.privacy.ledger import Charge
 from ppcf_fed.settings import Training
 
@@ -51,11 +51,15 @@ class Deployment(Frozen):
 
 @dataclass(frozen=True)
 class Noisy:
+    """A sum over the hospitals, with its noise."""
+
     values: Floats
     sigma: float  # the standard deviation of the noise in each
 
 
 class Federation:
+    """One run's hospitals, and the budget that is left to spend on them."""
+
     def __init__(
         self,
         grid: Grid,
@@ -76,6 +80,7 @@ class Federation:
         self.noisy_rows = 0.0  # once they are counted
 
     def enrol(self) -> None:
+        """Agree the run's terms with every hospital. No row is read, and nothing is spent."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while len(nodes := list(self._grid.get_node_ids())) < self.training.hospitals:
             if time.monotonic() > deadline:
@@ -127,6 +132,7 @@ class Federation:
         return self.noise_multiplier(share) * math.sqrt(members / max(1, members - colluding))
 
     def sum(self, purpose: str, query: Query, share: float) -> Noisy:
+        """The noisy sum of a query, redone without any hospital that is lost."""
         while True:
             keys, sigma = self._keys, self.sigma(share) * query.sensitivity
             task = Sum(
@@ -139,7 +145,9 @@ class Federation:
             replies = self._exchange(dict.fromkeys(self.members, task), Summand)
             if keys is None or len(replies) == len(keys):
                 self._complete(share)
-                return Noisy(secure_sum.total(r.vector for r in replies.values()).astype(float), sigma)
+                return Noisy(
+                    secure_aggregation.total(r.vector for r in replies.values()).astype(float), sigma
+                )
             # The masks did not cancel. A late reply could still complete that sum, so its charge stands.
             if share > 0.99 * self._shares_to_come and math.isfinite(self._unspent):
                 raise BudgetSpentError("A hospital was lost when no budget was left to redo the sum.")
@@ -159,11 +167,12 @@ class Federation:
         replies = self.ask_each(
             dict.fromkeys(self.members, task.model_copy(update={"average": group})), Summand, share
         )
-        total = secure_sum.total(reply.vector for reply in replies.values())
+        total = secure_aggregation.total(reply.vector for reply in replies.values())
         return total / AVERAGE_STEPS if len(replies) == len(keys) else None
 
     @property
     def masks(self) -> bool:
+        """Whether sums go through secure aggregation."""
         return self._keys is not None
 
     @property

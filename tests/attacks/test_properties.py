@@ -2,7 +2,7 @@ import pytest
 
 from ppcf_fed.evaluation.attacks.property import Property
 from ppcf_fed.evaluation.attacks.property import game as properties
-from ppcf_fed.privacy import secure_sum
+from ppcf_fed.privacy import secure_aggregation
 
 pytestmark = pytest.mark.usefixtures("hasty_server")
 
@@ -16,7 +16,7 @@ def aucs(figures):
 
 def test_the_secure_sum_hides_whose_property_it_is_but_not_the_cohorts(stage, monkeypatch):
     keys = iter(range(1000))  # masks are random, so they are made repeatable
-    monkeypatch.setattr(secure_sum, "new_private_key", lambda: next(keys).to_bytes(16) * 2)
+    monkeypatch.setattr(secure_aggregation, "new_private_key", lambda: next(keys).to_bytes(16) * 2)
     monkeypatch.setattr("ppcf_server.federation.secrets.token_hex", lambda size: "0" * size)
     found = aucs(properties.play(stage(SETTINGS), SEX))
     assert found["cohort"] > 0.9

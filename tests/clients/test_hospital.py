@@ -18,7 +18,7 @@ from ppcf_fed.models.features import Features
 from ppcf_fed.models.tables import Axis
 from ppcf_fed.privacy import noise
 from ppcf_fed.privacy.ledger import Limit
-from ppcf_fed.privacy.secure_sum import new_private_key, public_key
+from ppcf_fed.privacy.secure_aggregation import new_private_key, public_key
 from ppcf_server.oracle import EVERYONE
 from tests.support import SCHEMA, patients
 

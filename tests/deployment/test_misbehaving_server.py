@@ -10,7 +10,7 @@ from ppcf_clients.records import load_records
 from ppcf_fed.federation.messages import Risks, Summand, TrainCritic
 from ppcf_fed.frozen import unpack
 from ppcf_fed.models.tables import Axis
-from ppcf_fed.privacy import secure_sum
+from ppcf_fed.privacy import secure_aggregation
 from ppcf_server.oracle import EVERYONE
 from tests.deployment.consortia import ROWS, count, terms
 from tests.support import independent_epsilon
@@ -81,7 +81,7 @@ def test_a_sum_over_a_smaller_group_is_refused(enrolled):
 
 
 def test_a_swapped_or_invented_key_is_refused(enrolled):
-    own = np.frombuffer(secure_sum.public_key(secure_sum.new_private_key()), np.uint8)
+    own = np.frombuffer(secure_aggregation.public_key(secure_aggregation.new_private_key()), np.uint8)
     for members in (np.vstack([enrolled.keys("north", "south"), own]), np.vstack([enrolled.keys(), own])):
         assert "not on this hospital's roster" in enrolled.request("north", 1, count(members))
     assert not enrolled.charges("north")
@@ -124,7 +124,7 @@ def test_different_requests_to_different_hospitals_never_unmask(enrolled, differ
     assert answered(enrolled.request("east", 0, terms(), run))
     replies = [enrolled.request(name, 1, task) for name in ("north", "south")]
     replies.append(enrolled.request("east", 1 + (difference == "round"), odd, run))
-    total = secure_sum.total(unpack(Summand, *reply).vector for reply in replies) / 1000
+    total = secure_aggregation.total(unpack(Summand, *reply).vector for reply in replies) / 1000
     if difference:
         assert np.abs(total).min() > 1e7
     else:

@@ -71,7 +71,7 @@ def test_the_coordinator_reckons_the_same_time_as_the_hospital(consortium):
     )
 
 
-def test_patience_counts_from_when_a_reply_is_due(clock):
+def test_patience_begins_after_the_time_for_a_reply_and_for_redoing_it(clock):
     class Silent(DirectGrid):
         def push_messages(self, messages):
             return ["sent"]
@@ -83,4 +83,4 @@ def test_patience_counts_from_when_a_reply_is_due(clock):
         Silent([2], None), {"north": 2}, lambda _, late: late < 600, lambda *_: 1024, lambda: None
     )
     assert list(link.ask({"north": (b"", b"")}, 1)) == []
-    assert clock.now == pytest.approx(1024 + 600, abs=1)
+    assert clock.now == pytest.approx(2 * 1024 + 600, abs=1)

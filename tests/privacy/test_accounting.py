@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from opacus.accountants.analysis.rdp import compute_rdp
 
+from ppcf_fed.data.schema import DraftCost
 from ppcf_fed.privacy import accounting
-from ppcf_fed.privacy.ledger import Charge, Ledger, Limit, RefusalError
+from ppcf_fed.privacy.ledger import Charge, Ledger, Limit, RefusalError, combined
 from tests.support import independent_epsilon
 
 
@@ -54,6 +55,41 @@ def test_noise_bought_with_a_share_costs_that_share(epsilon, delta, kind, share)
     limit = Limit(epsilon=epsilon, delta=delta, accounting=kind)
     cost = share * limit.capacity
     assert 0.999 * cost < limit.cost(Charge(purpose="a", noise_multiplier=limit.noise_for(cost))) <= cost
+
+
+@pytest.mark.parametrize(("mu", "delta"), [(0.05, 1e-9), (1, 1e-5), (8, 1e-3)])
+def test_the_gaussian_curve_agrees_with_googles_both_ways(mu, delta):
+    epsilon = dp.get_epsilon_gaussian(1 / mu, delta)
+    assert accounting.gaussian_epsilon(mu, delta) == pytest.approx(epsilon)
+    assert accounting.gaussian_delta(mu, epsilon) == pytest.approx(delta)
+
+
+@pytest.mark.parametrize("order", [1.5, 8, 200])
+def test_the_conversion_from_renyi_dp_agrees_with_googles(order):
+    theirs, _ = dp.rdp.compute_epsilon([order], [0.3], 1e-6)
+    assert 0.3 + accounting.renyi_overhead(order, 1e-6) == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize("epsilon", [0.1, 1, 10])
+def test_no_other_order_does_better_than_the_best(epsilon):
+    order = accounting.best_order(epsilon, 1e-6)
+    noise = math.sqrt(order / 2 / (epsilon - accounting.renyi_overhead(order, 1e-6)))
+    assert accounting.fixed_plan_epsilon(noise, 1, 1, 1e-6) == pytest.approx(epsilon)
+
+
+def test_combined_drafts_cost_what_they_do_one_after_another():
+    drafts = [DraftCost(noise_multiplier=noise, delta=1e-8) for noise in (7, 9, 20)]
+    apart = [Charge(purpose="a", noise_multiplier=draft.noise_multiplier).model_dump() for draft in drafts]
+    together = combined(drafts)
+    epsilon = accounting.gaussian_epsilon(1 / together.noise_multiplier, 1e-6)
+    assert epsilon == pytest.approx(independent_epsilon(apart, 1e-6), rel=1e-3)
+    assert together.delta == pytest.approx(3e-8)
+
+
+def test_a_patient_at_three_hospitals_costs_what_the_published_charge_does():
+    charge = Charge(purpose="a", noise_multiplier=30, sample_rate=0.1, steps=4)
+    one, three = (Limit(epsilon=1, delta=1e-6, accounting="renyi", hospitals_per_patient=m) for m in (1, 3))
+    assert three.cost(charge) == one.cost(charge.for_group(3)) == pytest.approx(4 * one.order / (2 * 10**2))
 
 
 def test_no_noise_is_only_for_a_hospital_with_no_limit():

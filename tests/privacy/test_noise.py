@@ -20,6 +20,18 @@ def test_large_noise_is_gaussian_and_fills_its_low_bits(sigma):
     assert stats.chisquare(np.bincount(draws % 64)).pvalue > 0.001
 
 
+@pytest.mark.parametrize(("members", "colluding", "honest"), [(1, 0, 1), (5, 1, 4), (5, 9, 1)])
+def test_the_shares_of_those_who_do_not_collude_add_up_to_the_noise(members, colluding, honest):
+    share = noise.share_variance(3, 1000, members, colluding)
+    assert honest * (share - noise.ROUNDING_VARIANCE) == pytest.approx(3000**2)
+
+
+def test_the_geometric_has_its_exact_probabilities():
+    draws = noise._geometric(noise.secure_generator("e"), 5, 100_000)
+    seen, expected = np.bincount(draws)[:25], np.exp(-np.arange(25) / 5)
+    assert stats.chisquare(seen, expected * seen.sum() / expected.sum()).pvalue > 0.001
+
+
 def test_generators_differ_unless_asked_to_repeat():
     assert noise.secure_generator().random() != noise.secure_generator().random()
     assert noise.secure_generator("c").random() == noise.secure_generator("c").random()

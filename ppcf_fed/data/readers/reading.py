@@ -126,7 +126,7 @@ class Reading:
                 if len(rows := np.flatnonzero(clipped)):
                     notes.append(
                         f"{self._sheet.source}, column {parsed.name!r}: {len(rows):,} of the values are "
-                        f"outside the range and count as its end, such as that in {self._body.place(rows[0])}."
+                        f"outside the range and count as its end, as in {self._body.place(rows[0])}."
                     )
         return int(changed.sum()), notes
 

@@ -13,6 +13,8 @@ from ppcf_fed.federation.transport import from_content
 
 @dataclass
 class Traffic:
+    """What a run sent and lost."""
+
     exchanges: int = 0
     bytes_to_hospitals: int = 0
     bytes_from_hospitals: int = 0
@@ -34,6 +36,7 @@ class Nodes:
         self._app = app
 
     def deliver(self, messages: list[Message]) -> list[Message]:
+        """Each hospital's reply to its message."""
         return [self._app(message, self.contexts[message.metadata.dst_node_id]) for message in messages]
 
 

@@ -1,4 +1,4 @@
-"""Pairwise masks that hide each hospital's vector and cancel in the sum, modulo 2**64."""
+"""Secure aggregation: pairwise masks hide each hospital's vector, and cancel in the sum modulo 2**64."""
 
 from collections.abc import Iterable
 
@@ -16,10 +16,12 @@ KEY_BYTES = 32
 
 
 def new_private_key() -> bytes:
+    """An X25519 key, from the operating system's randomness."""
     return X25519PrivateKey.generate().private_bytes_raw()
 
 
 def public_key(private_key: bytes) -> bytes:
+    """The public half, which goes on a hospital's card."""
     return X25519PrivateKey.from_private_bytes(private_key).public_key().public_bytes_raw()
 
 
@@ -30,6 +32,7 @@ def neighbours(position: int, members: int, colluding: int) -> set[int]:
 
 
 def position_of(key: bytes, members: Bytes) -> int:
+    """A hospital's place among the members of a sum. Refuses a list that omits it or repeats a key."""
     keys = members.view(f"V{KEY_BYTES}").ravel().tolist()
     if len(set(keys)) < len(keys) or key not in keys:
         raise RefusalError("the members must be distinct, and include this hospital")
@@ -37,7 +40,11 @@ def position_of(key: bytes, members: Bytes) -> int:
 
 
 def mask(vector: Ints, private_key: bytes, members: Bytes, colluding: int, request_digest: bytes) -> Ints:
-    """`vector` under one mask for each neighbour. Only replies to the very same request cancel."""
+    """`vector` under one mask for each neighbour. Only replies to the very same request cancel.
+
+    Member i sends x + Σ PRG(k_ij) over its neighbours j > i, less the same over j < i (Bonawitz et al.
+    2017), on a sparse graph as in Bell et al. (2020). The pair's key k_ij also binds the request.
+    """
     own = X25519PrivateKey.from_private_bytes(private_key)
     position = position_of(own.public_key().public_bytes_raw(), members)
     masked = vector.copy()
