@@ -21,14 +21,14 @@ from ppcf_fed.release.frames import write_csv
 from ppcf_fed.settings import Study
 from ppcf_fed.simulation.cohort import Tables, read_tables, split_tables
 from ppcf_fed.simulation.nodes import losses
-from ppcf_fed.simulation.scenario import Scenario
+from ppcf_fed.simulation.scenario.model import Setup
 
 MOST_HOSPITALS = 20  # each takes two processes, and half a gigabyte
 PATIENCE_SECONDS = 3_600  # a hospital whose process has ended is given up at once
 PATIENT_ID = "rehearsed patient"
 
 
-def rehearse(scenario: Scenario, hospitals: dict[str, Codes], release: Path) -> Traffic:
+def rehearse(scenario: Setup, hospitals: dict[str, Codes], release: Path) -> Traffic:
     """Set up every party, start the hospitals' processes and coordinate one run."""
     if len(hospitals) > MOST_HOSPITALS:
         raise InputError(
@@ -55,7 +55,7 @@ def rehearse(scenario: Scenario, hospitals: dict[str, Codes], release: Path) -> 
             raise TrainingError("\n".join([str(error.__cause__ or error), *logs])) from None
 
 
-def set_up(scenario: Scenario, hospitals: dict[str, Codes], root: Path) -> tuple[Path, dict[str, Path]]:
+def set_up(scenario: Setup, hospitals: dict[str, Codes], root: Path) -> tuple[Path, dict[str, Path]]:
     """The coordinator's folder and each hospital's, as their administrators would make them."""
     schema, centre = scenario.data.table_schema, root / "coordinator"
     homes = {name: root / f"hospital-{number}" for number, name in enumerate(hospitals, 1)}
@@ -79,7 +79,7 @@ def _write_table(path: Path, schema: Schema, codes: Codes, first_id: int) -> Non
         write_csv(output, numbered, iter([np.c_[codes, first_id + np.arange(len(codes))]]), 0)
 
 
-def _terms(scenario: Scenario, name: str, hospitals: int) -> hospital.Terms:
+def _terms(scenario: Setup, name: str, hospitals: int) -> hospital.Terms:
     """A limit that covers this one run, and leave to rehearse only if the run is not private."""
     privacy, limit = scenario.privacy, scenario.limit
     return hospital.Terms(
@@ -95,7 +95,7 @@ def _terms(scenario: Scenario, name: str, hospitals: int) -> hospital.Terms:
     )
 
 
-def _held_out(scenario: Scenario, names: list[str]) -> dict[str, Codes]:
+def _held_out(scenario: Setup, names: list[str]) -> dict[str, Codes]:
     """The scenario's test patients, each at one hospital. A curator has them all."""
     tables = read_tables(scenario)
     _require_other_patients(tables)

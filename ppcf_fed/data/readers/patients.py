@@ -162,7 +162,7 @@ def _read_with(
     """The rows, and the raw cells of some more columns, in one pass over the file."""
     places, cells = locate(sheet.names, names, "")[0], dict[str, Cells]()
 
-    def read(positions: list[int], required: list[int]) -> Body:
+    def read(positions: list[int], required: list[int] | None) -> Body:
         body = sheet.read(sorted({*positions, *places.values()}), required)
         cells.update({name: body.cells[at] for name, at in places.items()})
         return body
