@@ -1,11 +1,12 @@
 """The figures of metrics.json. They are measured on real rows, so they never enter a release."""
 
-from typing import Any
-
 import numpy as np
 
 from ppcf_fed.data.schema import Category, Codes, Column, Number, Schema
 from ppcf_fed.evaluation import scores
+from ppcf_fed.evaluation.classifier import classifier_figures, group_figures
+from ppcf_fed.evaluation.scores import FEWEST, Mask, share_figures
+from ppcf_fed.evaluation.scores import Figures as Figures
 from ppcf_fed.explain.explainer import answer
 from ppcf_fed.explain.metrics import answer_figures, mean
 from ppcf_fed.explain.query import Query
@@ -17,11 +18,11 @@ from ppcf_fed.provider import Provider
 from ppcf_fed.release.model import Release
 from ppcf_fed.release.sampling import sample_batches
 
-Figures = dict[str, Any]
-
 METRICS_VERSION = 1
 BANDS = 12
 CATEGORIES_SHOWN = 12
+MOST_ASKED, MOST_ASKED_IN_GROUPS = 200, 1_000  # test patients whose answers are sought
+BLANK = "(blank)"
 
 
 def header(train: Codes, test: Codes) -> Figures:
@@ -44,21 +45,7 @@ def release_figures(
         **({"without_noise": classifier_figures(baseline, test)} if baseline else {}),
         "synthetic": synthetic_figures(task.schema, train, synthetic),
         "explanations": explanation_figures(task, baseline, test, policy),
-        "subgroups": subgroup_figures(task, baseline, subgroups, (test, train, synthetic)),
-    }
-
-
-def classifier_figures(task: Task, test: Codes) -> Figures:
-    labels, risks = task.schema.labels(test), task.classifier.risk(test)
-    flagged = task.flagged(risks)
-    return {
-        "auc": scores.auc(labels, risks),
-        "threshold": task.threshold,
-        "sensitivity": mean(flagged[labels]),
-        "specificity": mean(~flagged[~labels]),
-        "mean_risk": mean(risks),
-        "positive_share": mean(labels),
-        "roc": scores.roc(labels, risks),
+        "subgroups": subgroup_figures(provider, baseline, subgroups, (test, train, synthetic)),
     }
 
 
@@ -73,14 +60,12 @@ def synthetic_figures(schema: Schema, real: Codes, synthetic: Codes) -> Figures:
 
 def explanation_figures(task: Task, baseline: Task | None, test: Codes, policy: Policy) -> Figures:
     """On test patients with the unwanted decision: who gets an answer, and whether its advice is sound."""
-    request = Request(
-        k=min(USUAL_K, policy.max_k), method=policy.method, dice=policy.dice, margin=policy.margin
-    )
     slowest = policy.method == "dice" and policy.dice.chosen == "gradient"
-    own = test[~task.wins(test)][: 200 if policy.method == "search" else 3 if slowest else 20]
-    query = Query(task, request, task.schema.rows(own), own, task.schema.wanted_decision)
+    own = _refused(task, test)[: MOST_ASKED if policy.method == "search" else 3 if slowest else FEWEST]
+    query = _query(task, policy, own, USUAL_K)
     owners, rows = answer(query)
     figures = {"patients": len(own), **answer_figures(query, owners, rows)}
+    figures |= share_figures("coverage", np.isin(query.everyone, owners))
     if baseline is None:
         return figures | {"helps_without_noise": None, "flips_without_noise": None}
     rise = baseline.classifier.log_odds(rows) - baseline.classifier.log_odds(own[owners])
@@ -90,24 +75,63 @@ def explanation_figures(task: Task, baseline: Task | None, test: Codes, policy: 
     }
 
 
+def _refused(task: Task, test: Codes) -> Codes:
+    """Those with the unwanted decision, shuffled, so that the first few stand for them all."""
+    return np.random.default_rng(0).permutation(test[~task.wins(test)])
+
+
+def _query(task: Task, policy: Policy, own: Codes, k: int) -> Query:
+    request = Request(k=min(k, policy.max_k), method=policy.method, dice=policy.dice, margin=policy.margin)
+    return Query(task, request, task.schema.rows(own), own, task.schema.wanted_decision)
+
+
 def subgroup_figures(
-    task: Task, baseline: Task | None, columns: tuple[str, ...] | None, tables: tuple[Codes, Codes, Codes]
+    provider: Provider,
+    baseline: Task | None,
+    columns: tuple[str, ...] | None,
+    tables: tuple[Codes, Codes, Codes],
 ) -> Figures:
-    """Of the test, training and synthetic rows. By default, by the columns that a patient cannot change."""
-    schema, figures = task.schema, dict[str, Figures]()
+    """Of the test, training and synthetic rows. A figure is None where too few patients are behind it."""
+    task, figures = provider.task, dict[str, Figures]()
+    groups = _groups(task.schema, columns)
+    answers = _answered(task, provider.policy, tables[0], list(groups.values()))
+    for ((name, category), (index, code)), answered in zip(groups.items(), answers, strict=True):
+        test, real, synthetic = (rows[rows[:, index] == code] for rows in tables)
+        classifier = group_figures(task, test)
+        comparable = min(len(real), len(synthetic)) >= FEWEST
+        figures.setdefault(name, {})[category] = {
+            "rows": {"train": len(real), "test": len(test), "synthetic": len(synthetic)},
+            "share": len(real) / len(tables[1]),
+            "synthetic_share": len(synthetic) / len(tables[2]),
+            "tvd1": scores.table_distance(task.schema, real, synthetic, 1) if comparable else None,
+            "explanations": {"patients": len(answered), **share_figures("coverage", answered, FEWEST)},
+            "classifier": classifier,
+            "auc": classifier["auc"],
+            "auc_without_noise": group_figures(baseline, test)["auc"] if baseline else None,
+        }
+    return figures
+
+
+def _groups(schema: Schema, columns: tuple[str, ...] | None) -> dict[tuple[str, str], tuple[int, int]]:
+    """Each group's column and code, by their names. By default, of the columns that nobody can change."""
+    groups = {}
     for index, (name, spec) in enumerate(schema.columns.items()):
         usual = not spec.mutable and spec.levels <= CATEGORIES_SHOWN and name != schema.target
-        if not isinstance(spec, Category) or not (usual if columns is None else name in columns):
-            continue
-        for code, category in enumerate(spec.categories):
-            test, real, fake = (rows[rows[:, index] == code] for rows in tables)
-            figures.setdefault(name, {})[category] = {
-                "share": len(real) / len(tables[1]),
-                "auc": auc(task, test),
-                "auc_without_noise": auc(baseline, test) if baseline else None,
-                "tvd1": scores.table_distance(schema, real, fake, 1) if len(real) and len(fake) else None,
-            }
-    return figures
+        if isinstance(spec, Category) and (usual if columns is None else name in columns):
+            for code, category in enumerate([*spec.categories, *[BLANK] * spec.missing]):
+                groups[name, category] = index, code
+    return groups
+
+
+def _answered(task: Task, policy: Policy, test: Codes, groups: list[tuple[int, int]]) -> list[Mask]:
+    """For a sample of each group's patients with the unwanted decision, whether each gets an answer."""
+    # The other methods would take minutes.
+    refused = _refused(task, test) if policy.method == "search" else test[:0]
+    most = max(FEWEST, min(MOST_ASKED, MOST_ASKED_IN_GROUPS // max(1, len(groups))))
+    samples = [np.flatnonzero(refused[:, index] == code)[:most] for index, code in groups]
+    asked = np.unique(np.concatenate([np.empty(0, np.int64), *samples]))
+    owners, _ = answer(_query(task, policy, refused[asked], k=1))
+    return [np.isin(sample, asked[owners]) for sample in samples]
 
 
 def auc(task: Task, test: Codes) -> float | None:
@@ -117,7 +141,7 @@ def auc(task: Task, test: Codes) -> float | None:
 def _histogram(spec: Column, real: Ints, synthetic: Ints) -> Figures:
     """Bars whose edges and order come from the synthetic rows, so that no real extreme is shown."""
     starts, labels = _bands(spec, synthetic) if isinstance(spec, Number) else (np.arange(spec.levels), [])
-    labels = [*(spec.categories if isinstance(spec, Category) else labels), *["(blank)"] * spec.missing]
+    labels = [*(spec.categories if isinstance(spec, Category) else labels), *[BLANK] * spec.missing]
     edges = np.r_[starts, spec.levels, spec.levels + 1][: len(labels) + 1]
     shares = np.array([np.histogram(codes, edges - 0.5)[0] / len(codes) for codes in (real, synthetic)])
     if isinstance(spec, Category) and len(labels) > CATEGORIES_SHOWN:

@@ -1,12 +1,12 @@
 """The report of one run."""
 
+import math
 from pathlib import Path
 from typing import Any
 
-from ppcf_fed.evaluation.reports import attacks
+from ppcf_fed.evaluation.reports import attacks, classifier
 from ppcf_fed.evaluation.reports.examples import examples
 from ppcf_fed.evaluation.reports.page import write_page
-from ppcf_fed.evaluation.reports.plots import Line, Plot, Point, linear_scale
 from ppcf_fed.evaluation.reports.verdict import verdict
 from ppcf_fed.explain import wording
 from ppcf_fed.provider import Provider
@@ -26,16 +26,18 @@ PURPOSES = {
 
 
 def write_run_report(folder: Path, provider: Provider, metrics: dict[str, Any]) -> None:
+    manifest = provider.manifest
     write_page(
         folder,
         "run.html",
-        manifest=provider.manifest,
-        schema=provider.manifest.table_schema,
-        promise=promise(provider.manifest),
-        shares=Spending.of_release(provider.release).shares(),
+        manifest=manifest,
+        schema=manifest.table_schema,
+        promise=promise(manifest),
+        spending=Spending.of_release(provider.release),
+        best_guess=manifest.epsilon and best_guess(manifest.epsilon, manifest.delta),
         purposes=PURPOSES,
         metrics=metrics,
-        roc=_roc(metrics),
+        classifier=classifier,
         examples=examples(provider),
         attacks=attacks,
         verdict=verdict,
@@ -43,19 +45,10 @@ def write_run_report(folder: Path, provider: Provider, metrics: dict[str, Any]) 
     )
 
 
-def _roc(metrics: dict[str, Any]) -> Plot | None:
-    ours, baseline = metrics["classifier"], metrics.get("without_noise")
-    if ours["auc"] is None:
-        return None
-    lines = [
-        Line(name, [Point(*point) for point in figures["roc"]], style, markers=False)
-        for name, figures, style in (("This release", ours, 0), ("No privacy (trust: none)", baseline, 1))
-        if figures
-    ]
-    against = f", against {baseline['auc']:.3f} with no privacy" if baseline else ""
-    return Plot(
-        f"The classifier's AUC is {ours['auc']:.3f}{against}",
-        linear_scale("Negative test patients flagged", [0, 1], percent=True),
-        linear_scale("Positive test patients flagged", [0, 1], percent=True),
-        [*lines, Line("Guessing", [Point(0, 0), Point(1, 1)], 4, markers=False)],
-    )
+def best_guess(epsilon: float, delta: float) -> float:
+    """How often any test of membership can be right, from even odds: (e^ε + δ) / (e^ε + 1).
+
+    It follows from Kairouz, Oh and Viswanath (2015), Theorem 2.1.
+    """
+    odds_against = math.exp(-epsilon)
+    return (1 + delta * odds_against) / (1 + odds_against)
