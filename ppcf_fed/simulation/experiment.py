@@ -14,6 +14,7 @@ from ppcf_fed.evaluation.reports.run import write_run_report
 from ppcf_fed.explain.task import Task
 from ppcf_fed.provider import Provider
 from ppcf_fed.release.model import LEDGER, Release
+from ppcf_fed.release.opening import open_release
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.release.writing import write_release
 from ppcf_fed.simulation.cohort import Cohort
@@ -32,38 +33,62 @@ def conduct(
     on_release: Callable[[], None] = lambda: None,
 ) -> Figures:
     """Train, and write the release into `folder`. Then measure it, and write the metrics and the report."""
-    together = groups(scenario, cohort.hospitals)
-    if scenario.attacks.names():
-        # scikit-learn is slow to import.
-        from ppcf_fed.evaluation.attacks.playing import Stage, attack_metrics, require_rows
-
-        require_rows(together[0], cohort.test)
+    _require_rows_to_attack(scenario, cohort)
     start = time.perf_counter()
-    trained = [federate(scenario, group, host) for group in together]
+    trained = [federate(scenario, group, host) for group in groups(scenario, cohort.hospitals)]
     seconds = time.perf_counter() - start
     releases = [_withheld(t.release) if scenario.explanations.baseline else t.release for t in trained]
     # Under `alone` each hospital has a release, and the first one's stands for the run.
     for number, release in enumerate(releases, 1):
         write_release(folder / (f"alone/{number}" if number > 1 else "release"), release)
     on_release()
+    federation = {"hospitals": len(cohort.hospitals), **asdict(trained[0].traffic)}
+    return _measure(scenario, cohort, folder, releases, federation, seconds)
 
+
+def measure_again(scenario: Scenario, cohort: Cohort, folder: Path) -> Figures:
+    """As `conduct`, where `folder` holds a run that was trained alike, but served or attacked otherwise."""
+    earlier = json.loads((folder / "metrics.json").read_bytes())
+    others = sorted(folder.glob("alone/*"), key=lambda path: int(path.name))
+    releases = [open_release(path) for path in (folder / "release", *others)]
+    _require_rows_to_attack(scenario, cohort)
+    return _measure(scenario, cohort, folder, releases, earlier["federation"], earlier["seconds"]["train"])
+
+
+def _measure(
+    scenario: Scenario,
+    cohort: Cohort,
+    folder: Path,
+    releases: list[Release],
+    federation: Figures,
+    seconds: float,
+) -> Figures:
     baseline = _baseline(scenario, cohort, releases[0])
     providers = [Provider(release, scenario.explanations.policy) for release in releases]
     terms = cohort.pooled, cohort.test, baseline, scenario.data.subgroups
     metrics: Figures = {
         **_average([release_figures(provider, *terms) for provider in providers]),
         **header(cohort.pooled, cohort.test),
-        "federation": {"hospitals": len(cohort.hospitals), **asdict(trained[0].traffic)},
+        "federation": federation,
         "hospitals": _by_hospital(cohort, releases),
         "seconds": {"train": seconds},
     }
     if scenario.attacks.names():
-        start = time.perf_counter()
-        metrics |= attack_metrics(Stage(scenario, releases[0], together[0], cohort.test))
+        from ppcf_fed.evaluation.attacks.playing import Stage, attack_metrics
+
+        start, hospitals = time.perf_counter(), groups(scenario, cohort.hospitals)[0]
+        metrics |= attack_metrics(Stage(scenario, releases[0], hospitals, cohort.test))
         metrics["seconds"]["attacks"] = time.perf_counter() - start
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=2))
     write_run_report(folder, providers[0], metrics)
     return metrics
+
+
+def _require_rows_to_attack(scenario: Scenario, cohort: Cohort) -> None:
+    if scenario.attacks.names():
+        from ppcf_fed.evaluation.attacks.playing import require_rows  # scikit-learn is slow to import
+
+        require_rows(groups(scenario, cohort.hospitals)[0], cohort.test)
 
 
 def _withheld(release: Release) -> Release:

@@ -59,9 +59,9 @@ def run(
     """Run a scenario file, a bundled scenario or a mapping. `settings` replaces its dotted keys."""
     variants = load_variants(scenario, (settings or {}).items())
     with progress_bars.shown(progress):
-        return (
-            sweep(variants, Path(out)) if variants[0].settings else _run_once(variants[0].scenario, Path(out))
-        )
+        if not variants[0].settings:
+            return _run_once(variants[0].scenario, Path(out))
+        return sweep(variants, Path(out), "" if isinstance(scenario, Mapping) else Path(scenario).stem)
 
 
 def _run_once(scenario: Scenario, out: Path) -> Run:

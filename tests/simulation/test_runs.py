@@ -1,5 +1,6 @@
 import html
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -64,7 +65,7 @@ def test_the_report_is_whole_and_offline(quickstart):
         "HDL cholesterol",
     ):
         assert text in page
-    assert not any(link in page for link in ("http:", "https:", "src=", "href=", "<script"))
+    assert not re.search(r'https?:|src=|href="[^#]|<script', page)
 
 
 def test_users_text_stays_text(tmp_path):

@@ -76,9 +76,9 @@ def test_the_report_answers_the_researchers_questions(table, tmp_path):
     page = " ".join((sweep.folder / "report.html").read_text().split())
     for text in [
         "needs to match central",
-        "of 2 hospitals serve",
+        "cannot show which hospitals gain",
         "where smoking is",
-        "all 6 private runs",
+        "all 6 private releases",
         "kB sent",
     ]:
         assert text in page
@@ -153,7 +153,10 @@ def test_the_total_agrees_with_an_independent_accountant():
     accountant = pld.PLDAccountant(value_discretization_interval=1e-3)
     for epsilon in (0.25, 0.5, 1, 2, 4):
         accountant.compose(GaussianDpEvent(get_sigma_gaussian(epsilon, 1e-6)), 4)
-    assert (total.private_runs, total.epsilon) == (20, pytest.approx(accountant.get_epsilon(1e-6), rel=1e-3))
+    assert (total.private_releases, total.epsilon) == (
+        20,
+        pytest.approx(accountant.get_epsilon(1e-6), rel=1e-3),
+    )
 
 
 def test_intervals_are_students():

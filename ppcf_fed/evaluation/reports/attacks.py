@@ -1,6 +1,5 @@
 """What the reports need to show attacks, beyond each one's own section."""
 
-from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -35,10 +34,10 @@ def _shown(value: Any) -> str:
     return "n/a" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def defences_plot(settings: Mapping[str, list[Result]]) -> Plot | None:
+def defences_plot(settings: list[tuple[str, str, list[Result]]]) -> Plot | None:
     """For each setting of a sweep, the mean curve of each run's strongest variant."""
     curves = {}
-    for name, runs in settings.items():
+    for name, _, runs in settings:
         known = [
             dict(run.metrics["attacks"]["extraction"]["curve"])
             for run in runs

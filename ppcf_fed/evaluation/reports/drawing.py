@@ -45,6 +45,7 @@ SETTINGS = {
     "legend.frameon": False,
     "legend.handlelength": 2.6,
 }
+POINTS_A_REM = 11.5  # so that every plot's text has one size, a little under that of the page
 LEGEND_WIDTH = 54  # characters
 Shapes = Sequence[Sequence[Sequence[float]]]  # each is the corners of a line
 
@@ -141,6 +142,7 @@ def _svg(axes: Axes, description: str) -> Markup:
     figure.savefig(file, format="svg", bbox_inches="tight", pad_inches=0.04, metadata=unsigned)
     # In a page, the file's header would fix its size, and its groups' ids would be there many times.
     head, _, body = file.getvalue().partition('version="1.1">')
-    box = re.findall(r'viewBox="([^"]*)"', head)[0]
-    opening = Markup('<svg viewBox="{}" role="img" aria-label="{}">').format(box, description)
+    width, height = map(float, re.findall(r'viewBox="0 0 (\S+) (\S+)"', head)[0])
+    opening = Markup('<svg viewBox="0 0 {} {}" style="max-width: {:.1f}rem" role="img" aria-label="{}">')
+    opening = opening.format(width, height, width / POINTS_A_REM, description)
     return opening + Markup(re.sub(r'<g id="[^"]*"', "<g", body))

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from ppcf_fed.evaluation.reports.results import Estimate, Result, estimate, grouped, mean_of
+from ppcf_fed.evaluation.reports.results import Estimate, Result, difference, grouped, mean_of
 from ppcf_fed.privacy.accounting import gaussian_epsilon, gaussian_mu
 
 FEDERATED = ("secure", "local", "alone")
@@ -58,36 +58,29 @@ class Gain:
 
 
 def hospital_gains(alone: list[Result], together: list[Result]) -> dict[str, Gain]:
-    """Runs with one seed give a hospital the same patients, so gains are taken seed by seed."""
-
-    def apart_from_trust(run: Result) -> str:
-        return run.variant.scenario.model_dump_json(exclude={"privacy": {"trust"}})
-
-    twins = {apart_from_trust(run): run for run in alone}
-    pairs = [(twins[key], run) for run in together if (key := apart_from_trust(run)) in twins]
-    gains = {}
-    for name in pairs[0][0].metrics["hospitals"] if pairs else ():
-        aucs = [(a.figure("hospitals", name, "auc"), b.figure("hospitals", name, "auc")) for a, b in pairs]
-        gains[name] = Gain(
+    """Runs with one seed give a hospital the same patients."""
+    return {
+        name: Gain(
             rows=mean_of(alone, "hospitals", name, "train_rows"),
-            alone=estimate(a for a, _ in aucs),
-            together=estimate(b for _, b in aucs),
-            gain=estimate(b - a for a, b in aucs if a is not None and b is not None),
+            alone=mean_of(alone, "hospitals", name, "auc"),
+            together=mean_of(together, "hospitals", name, "auc"),
+            gain=difference(together, alone, "hospitals", name, "auc"),
         )
-    return gains
+        for name in (alone[0].metrics["hospitals"] if alone and together else ())
+    }
 
 
 @dataclass(frozen=True)
 class Total:
     epsilon: float
     delta: float
-    private_runs: int
-    other_runs: int
+    private_releases: int
+    other_releases: int
 
 
 def total_spent(results: list[Result]) -> Total:
-    """The guarantee that is left if every private run is released, for a patient who is in all of them."""
-    scenarios = {result.name: result.variant.scenario for result in results}.values()
+    """The guarantee that is left if every private release is shared, for a patient who is in all of them."""
+    scenarios = {result.release or result.name: result.variant.scenario for result in results}.values()
     meant = [s for s in scenarios if s.privacy.noise_seed is None and not s.explanations.baseline]
     limits = [(s.limit, s.limit.epsilon) for s in meant if s.limit.epsilon]
     # Gaussian budgets add up exactly, as squares. Any others are simply added to the result.

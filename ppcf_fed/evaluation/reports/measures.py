@@ -9,15 +9,19 @@ class Measure:
     axis: str
     path: tuple[str, ...]
     style: str = ".3f"
-    spans: tuple[float, ...] = ()  # values that its axis always takes in
+    spans: tuple[float, ...] = ()  # values that its axis takes in, unless its title names a difference
+    losses: tuple[float, ...] = ()  # against no privacy, for each of which a sweep names the smallest ε
+    sign: int = 1  # -1 if lower is better
 
 
-AUC = Measure("AUC", "Test AUC (higher is better)", ("classifier", "auc"))
+AUC = Measure("AUC", "Test AUC (higher is better)", ("classifier", "auc"), losses=(0.01, 0.02, 0.05))
 DISTANCE = Measure(
     "the synthetic rows' error",
     "Two-column distance (lower is better)",
     ("synthetic", "tvd2"),
     ".1%",
+    losses=(0.01, 0.02, 0.05),
+    sign=-1,
 )
 MEASURES = [
     AUC,
@@ -61,6 +65,6 @@ ATTACKS = [
     AUDIT,
 ]
 LIMITS = {
-    MEMBERSHIP: ("The ledger's limit", ("attacks", "membership", "limit_auc")),
-    AUDIT: ("The claimed ε", ("attacks", "audit", "epsilon")),
+    MEMBERSHIP: ("the ledger's limit", ("attacks", "membership", "limit_auc")),
+    AUDIT: ("the claimed ε", ("attacks", "audit", "epsilon")),
 }

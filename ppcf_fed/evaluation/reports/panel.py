@@ -13,7 +13,7 @@ KEY_NAMES = {
     "hospitals.count": ("hospitals", "Number of hospitals"),
     "hospitals.dropouts": ("dropouts", "Hospitals lost during the run"),
 }
-LONGEST_TICKS = 60  # characters along an axis; longer settings are numbered
+LONGEST_TICKS = 48  # characters along an axis; longer settings are numbered
 
 
 class Panel:
@@ -33,23 +33,41 @@ class Panel:
             for name, runs in grouped(results, lambda run: run.setting(apart)).items()
         }
         self.numbered = not self.numeric and len(texts) * max(map(len, texts)) > LONGEST_TICKS
-        self.lead = "secure" if "secure" in self.lines else next(iter(self.lines))
+        # What a title compares is fixed before any figure is seen: the lead line, and one rival.
+        private = sorted(self.lines, key=lambda name: (name != "secure", name in ("central", "none")))
+        self.lead = private[0] if apart == TRUST else next(iter(self.lines))
+        others = [name for name in self.lines if name != self.lead]
+        self.rival = "central" if "central" in others else next(iter(others), None)
 
     def at(self, text: str) -> str:
-        if self.numbered:
-            return f"setting {self.places[text] + 1}"
-        return (
-            f"{KEY_NAMES.get(self.across, (self.across,))[0]} = {text}" if self.across else "these settings"
-        )
+        """A place on the axis, in words."""
+        if not self.across:
+            return "these settings"
+        return f"{KEY_NAMES.get(self.across, (self.across,))[0]} = {text}"
 
-    def settings(self) -> dict[str, list[Result]]:
-        """The runs that differ only in their seed."""
-        return {
-            ", ".join(filter(None, [line, place])) or "Every run": runs[place]
+    def runs(self, line: str | None, place: str) -> list[Result]:
+        return self.lines.get(line or "", {}).get(place, [])
+
+    def reference(self, place: str) -> tuple[str, list[Result]]:
+        """What the runs at a place are compared with: central, the first line, or the first place."""
+        if self.rival is None:
+            first = next(iter(self.places))
+            return first, self.runs(self.lead, first)
+        line = "central" if "central" in self.lines else self.lead
+        return line, self.runs(line, place)
+
+    def settings(self) -> list[tuple[str, str, list[Result]]]:
+        """The runs that differ only in their seed, with their name and their place."""
+        return [
+            (
+                ", ".join(filter(None, [line, self.at(place) if line else place])) or "Every run",
+                place,
+                runs[place],
+            )
             for line, runs in self.lines.items()
             for place in self.places
             if place in runs
-        }
+        ]
 
     def gains(self) -> tuple[str, dict[str, findings.Gain]]:
         runs = findings.by_trust([r for r in self.results if self.across == TRUST or self._in_focus(r)])
@@ -70,6 +88,10 @@ class Panel:
 
     def curve(self, runs: dict[str, list[Result]], path: tuple[str, ...]) -> dict[str, Estimate]:
         return {text: found for text in self.places if (found := mean_of(runs.get(text, []), *path))}
+
+    def varies(self, path: tuple[str, ...]) -> bool:
+        """Whether the figure differs between any two settings. Those that share a release often do not."""
+        return len({mean_of(runs, *path) for _, _, runs in self.settings()} - {None}) > 1
 
     def _in_focus(self, result: Result) -> bool:
         return result.setting(self.across) == self.focus

@@ -18,6 +18,8 @@ class Result:
     name: str
     metrics: dict[str, Any]  # empty if the run failed
     error: str | None
+    release: str = ""  # its checksums, by which runs that serve one release are known
+    warning: str | None = None  # the release's
 
     @property
     def description(self) -> str:
@@ -45,12 +47,17 @@ class Estimate:
     def interval(self) -> tuple[float, float] | None:
         return None if self.margin is None else (self.mean - self.margin, self.mean + self.margin)
 
+    @property
+    def excludes_zero(self) -> bool:
+        return self.margin is not None and abs(self.mean) > self.margin
+
     def __format__(self, spec: str) -> str:
         margin = "" if self.margin is None else f" ± {self.margin:{spec.lstrip('+')}}"
         return f"{self.mean:{spec}}{margin}"
 
 
 def estimate(values: Iterable[float | None]) -> Estimate | None:
+    """The mean, with Student's interval."""
     known = [value for value in values if value is not None]
     if len(known) < 2:
         return Estimate(known[0], None) if known else None
@@ -58,8 +65,26 @@ def estimate(values: Iterable[float | None]) -> Estimate | None:
     return Estimate(float(np.mean(known)), float(margin))
 
 
+def by_seed(results: Iterable[Result], *path: str) -> dict[int, float]:
+    """Runs with one seed are not independent, so they count once, with their mean."""
+    figures: dict[int, list[float]] = {}
+    for result in results:
+        if (figure := result.figure(*path)) is not None:
+            figures.setdefault(result.variant.scenario.seed, []).append(figure)
+    return {seed: float(np.mean(values)) for seed, values in figures.items()}
+
+
 def mean_of(results: Iterable[Result], *path: str) -> Estimate | None:
-    return estimate(result.figure(*path) for result in results)
+    return estimate(by_seed(results, *path).values())
+
+
+def difference(results: Iterable[Result], others: Iterable[Result], *path: str) -> Estimate | None:
+    """`results` less `others`, paired by seed: runs with one seed split the patients alike."""
+    return paired(by_seed(results, *path), by_seed(others, *path))
+
+
+def paired(figures: dict[int, float], others: dict[int, float]) -> Estimate | None:
+    return estimate(figure - others[seed] for seed, figure in figures.items() if seed in others)
 
 
 def grouped(results: Iterable[Result], label: Callable[[Result], str]) -> dict[str, list[Result]]:
@@ -70,4 +95,4 @@ def grouped(results: Iterable[Result], label: Callable[[Result], str]) -> dict[s
 
 
 def setting_text(value: Any) -> str:
-    return json.dumps(value, default=str) if isinstance(value, dict | list | None) else str(value)
+    return json.dumps(value, default=str) if isinstance(value, dict | list | tuple | None) else str(value)

@@ -2,38 +2,55 @@
 
 from pathlib import Path
 
-from ppcf_fed.evaluation.reports import attacks, findings, panel_plots
-from ppcf_fed.evaluation.reports.measures import ATTACKS, MEASURES
+from ppcf_fed.evaluation.reports import attacks, claims, findings, grid, panel_plots
+from ppcf_fed.evaluation.reports.measures import ATTACKS, AUC, DISTANCE, FIDELITY, MEASURES
 from ppcf_fed.evaluation.reports.page import write_page
 from ppcf_fed.evaluation.reports.panel import EPSILON, TRUST, Panel, is_number
-from ppcf_fed.evaluation.reports.results import Result, grouped, mean_of
+from ppcf_fed.evaluation.reports.results import Result, difference, grouped, mean_of
 from ppcf_fed.evaluation.reports.verdict import Verdict, verdict_over
 
 # These keys change what the attacks meet, and not the release, so its figures are not set out by them.
 OF_ATTACKS_ONLY = ("attacks.", *(f"explanations.{key}." for key in ("source", "noise", "model", "threshold")))
 
 
-def write_sweep_report(folder: Path, results: list[Result], earlier_runs: int) -> None:
+def write_sweep_report(folder: Path, name: str, results: list[Result], earlier_runs: int) -> None:
     done = [result for result in results if not result.error]
-    keys = _varied(results)
     write_page(
         folder,
         "sweep.html",
+        name=name,
         results=results,
-        failed=[result for result in results if result.error],
+        runs=list({result.name: result for result in results}.values()),
+        done=done,
+        varied=_varied(results),
         repeats=len({result.variant.scenario.seed for result in results}),
-        total=findings.total_spent(done),
-        panels=_panels(done, [key for key in keys if not f"{key}.".startswith(OF_ATTACKS_ONLY)]),
-        attack_panels=_panels(done, keys),
-        verdict=sweep_verdict(results),
-        outside=not all(run.variant.scenario.explanations.of_release for run in done),
         earlier_runs=earlier_runs,
-        panel_plots=panel_plots,
+        verdict=sweep_verdict(results),
+        answers=sweep_answers(results),
+        total=findings.total_spent(done),
+        panels=_release_panels(results),
+        attack_panels=_panels(done, _varied(results)),
+        outside=not all(run.variant.scenario.explanations.of_release for run in done),
         measures=MEASURES,
+        with_losses=(AUC, DISTANCE),
         attack_measures=[measure for measure in ATTACKS if mean_of(done, *measure.path)],
+        fidelity=FIDELITY,
         attacks=attacks,
+        claims=claims,
+        grid=grid,
+        panel_plots=panel_plots,
         mean_of=mean_of,
+        difference=difference,
     )
+
+
+def sweep_answers(results: list[Result]) -> list[str]:
+    """What the sweep found about the classifier and the synthetic rows, a paragraph each."""
+    return [
+        f"Where {name}: {answer}" if name else answer
+        for name, panel in _release_panels(results).items()
+        for answer in claims.answers(panel)
+    ]
 
 
 def sweep_verdict(results: list[Result]) -> Verdict | None:
@@ -49,6 +66,11 @@ def sweep_verdict(results: list[Result]) -> Verdict | None:
 def _varied(results: list[Result]) -> list[str]:
     swept = results[0].variant.settings
     return [key for key in swept if key != "seed" and len({r.setting(key) for r in results}) > 1]
+
+
+def _release_panels(results: list[Result]) -> dict[str, Panel]:
+    keys = [key for key in _varied(results) if not f"{key}.".startswith(OF_ATTACKS_ONLY)]
+    return _panels([result for result in results if not result.error], keys)
 
 
 def _panels(results: list[Result], keys: list[str]) -> dict[str, Panel]:

@@ -14,7 +14,7 @@ from ppcf_fed.errors import TrainingError
 from ppcf_fed.federation.runtimes.local import Deliver, Nodes
 from ppcf_fed.federation.runtimes.ray.cluster import RETRIES
 from ppcf_fed.simulation.cohort import Tables
-from ppcf_fed.simulation.jobs import Job, Outcome, perform
+from ppcf_fed.simulation.jobs import Files, Job, Outcome, perform
 from ppcf_fed.simulation.scenario import Scenario
 from ppcf_fed.startup import relax_collector
 
@@ -57,9 +57,9 @@ def in_actors(workers: int, contexts: list[Context]) -> Iterator[Deliver]:
             ray.kill(actor)
 
 
-def perform_in_worker(scenario: Scenario, tables: Tables) -> Outcome:
+def perform_in_worker(scenario: Scenario, tables: Tables, twins_files: Files) -> Outcome:
     relax_collector()
-    return perform(scenario, tables)
+    return perform(scenario, tables, twins_files)
 
 
 def as_tasks(workers: int, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
@@ -70,7 +70,7 @@ def as_tasks(workers: int, jobs: list[Job]) -> Iterator[tuple[Job, Outcome]]:
     waiting, running = iter(jobs), dict[Any, Job]()
     while True:
         for job in islice(waiting, workers - len(running)):
-            running[task.remote(job.scenario, tables[id(job.tables)])] = job
+            running[task.remote(job.scenario, tables[id(job.tables)], job.twins_files())] = job
         if not running:
             return
         (done,), _ = ray.wait(list(running))
