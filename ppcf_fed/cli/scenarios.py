@@ -26,28 +26,44 @@ def init(
     target: Annotated[str, typer.Option(help="The column of the outcome to predict.")],
     out: Annotated[Path | None, typer.Option(help="The scenario file to write; else it is printed.")] = None,
     positive: Annotated[str | None, typer.Option(help="The outcome whose risk is predicted.")] = None,
-    patient_id: Annotated[
-        str | None, typer.Option(help="The column that tells patients apart, or ''.")
+    wanted: Annotated[str | None, typer.Option(help="The outcome that advice leads to.")] = None,
+    patient_id: Annotated[str | None, typer.Option(help="The column that tells patients apart.")] = None,
+    each_row_is_a_patient: Annotated[
+        bool, typer.Option("--each-row-is-a-patient", help="Say that no patient has two rows.")
+    ] = False,
+    id_case: Annotated[
+        str | None, typer.Option(metavar="matters|ignored", help="Whether a17 and A17 are two patients.")
     ] = None,
     columns: Annotated[str | None, typer.Option(metavar="A,B,C", help="Use only these columns.")] = None,
+    mutable: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B=up,C=down", help="Open these columns for advice, each with its direction."),
+    ] = None,
     epsilon: Annotated[float, typer.Option(help="The budget for the draft and a run together.")] = 1.0,
     delta: Annotated[float, typer.Option(help="Likewise.")] = 1e-6,
     encoding: Annotated[str, typer.Option(help="A text file's encoding, such as cp1252.")] = "utf-8",
 ) -> None:
     """Draft a scenario for a new table, finding its ranges and categories privately."""
     from ppcf_fed.data.drafting import draft
+    from ppcf_fed.data.drafting.text import summary
 
+    opened = (part.partition("=") for names in mutable or [] for part in names.split(",") if part.strip())
     text = draft.init(
         table,
         target,
         out,
         positive=positive,
+        wanted=wanted,
         patient_id=patient_id,
+        each_row_is_a_patient=each_row_is_a_patient,
+        id_case=id_case,
+        mutable={name: direction.strip() or None for name, _, direction in opened},
         columns=None if columns is None else [name for name in columns.split(",") if name.strip()],
         epsilon=epsilon,
         delta=delta,
         encoding=encoding,
     )
+    print(summary(text), file=sys.stderr)
     if out is None:
         print(text, end="")
     else:

@@ -54,7 +54,7 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
     rows, hospitals = len(cohort.pooled), len(cohort.hospitals)
     positive = float(np.mean(schema.labels(cohort.pooled)))
     lines = [
-        f"{rows:,} patients at {hospitals:,} hospital{'s' * (hospitals > 1)} to train on, and "
+        f"{rows:,} {scenario.data.unit}s at {hospitals:,} hospital{'s' * (hospitals > 1)} to train on, and "
         f"{len(cohort.test):,} to test on; {positive:.1%} have {schema.target} = {schema.positive}. "
         "These figures are exact, so keep them to yourself."
     ]
@@ -75,7 +75,7 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
     if warning := shortage(together, noise, len(schema.columns), min(positive, 1 - positive)):
         lines.append(f"WARNING: {warning}")
     lines.append(
-        f"ε = {limit.epsilon:g} and δ = {limit.delta:g} hold against "
+        f"ε = {limit.epsilon:g} and δ = {limit.delta:g} hold for each {scenario.data.unit}, against "
         f"{holds_against(privacy.trust, privacy.colluding)}. The budget will be spent about so:"
     )
     parts = {"synthesizer": SYNTHESIZER}

@@ -4,33 +4,45 @@ import logging
 import math
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
 
 from ppcf_fed.data.documents import Document
-from ppcf_fed.data.drafting import facts, headings
+from ppcf_fed.data.drafting import clinical, facts, headings
+from ppcf_fed.data.drafting.columns import VALUES_SHARE, Drafted, Interview
 from ppcf_fed.data.drafting.survey import Survey
 from ppcf_fed.data.drafting.text import Draft, scenario_text
+from ppcf_fed.data.readers import ids
 from ppcf_fed.data.readers.cells import any_number
-from ppcf_fed.data.readers.sheet import Sheet, loosely
+from ppcf_fed.data.readers.named import as_table
+from ppcf_fed.data.readers.sheet import Cells, Sheet, loosely
 from ppcf_fed.data.readers.tables import locate, open_sheet
 from ppcf_fed.data.schema import MAX_CATEGORIES_IN_ALL, MAX_COLUMNS, MAX_OUTCOMES, DraftCost, Name
 from ppcf_fed.errors import InputError
+from ppcf_fed.frozen import Floats
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.settings import Privacy, Section
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 # Shares of a run's budget: to count the patients, and the least and the most for the rest of the draft.
 COUNT, LEAST, MOST = 0.003, 0.02, 0.24
-TARGET, KINDS, VALUES = 0.12, 0.18, 0.7  # shares of that rest
+TARGET = 0.12  # the share of that rest
+RESERVE = 0.4  # on top of that rest, for the further questions of the columns that need them
 DELTA_SHARE = 0.05
 NOISE_AIMED_AT = 0.0015  # in a count, as a share of the patients: categories of 1% are then found
-FEWEST_IDS = 500  # more than any measurement has distinct values, if they look like ids
+_WHICH_CASE = "Say whether they are one patient, with --id-case ignored, or two, with --id-case matters."
 
 
-class _Options(Section):
+class _Options(Section, ids.Identity):
     privacy: Privacy
     positive: Name | None
+    wanted: Name | None
+    mutable: dict[Name, Literal["up", "down"] | None]
 
 
 class _Layout(NamedTuple):
@@ -40,36 +52,54 @@ class _Layout(NamedTuple):
     target: str
     patient_id: str | None
     maybe_id: str | None  # whose cells will tell
+    other_ids: list[str]  # that must not repeat, since nobody said who a patient is
     usable: list[str]
     left_out: dict[str, str]
+    opened: dict[str, str | None]  # by the user, each with its direction
 
 
 def init(
-    table: str | Path,
+    table: "str | Path | pd.DataFrame",
     target: str,
     out: str | Path | None = None,
     *,
     positive: str | None = None,
+    wanted: str | None = None,
     patient_id: str | None = None,
+    each_row_is_a_patient: bool = False,
+    id_case: str | None = None,
     columns: Sequence[str] | None = None,
+    mutable: Sequence[str] | Mapping[str, str | None] = (),
     epsilon: float = 1.0,
     delta: float = 1e-6,
     encoding: str = "utf-8",
 ) -> str:
-    """Draft a scenario for runs at (ε, δ), write it to `out` if that is given, and return its text."""
-    table, out = Path(table), None if out is None else Path(out)
-    given = {"privacy": {"epsilon": epsilon, "delta": delta}, "positive": positive}
+    """Draft a scenario for runs at (ε, δ), write it to `out` if that is given, and return its text.
+
+    `mutable` opens columns for advice, each with its only direction, "up" or "down", if it is a mapping.
+    """
+    source, out = as_table(table, "table"), None if out is None else Path(out)
+    given: dict[str, Any] = {
+        "privacy": {"epsilon": epsilon, "delta": delta},
+        "positive": positive,
+        "wanted": wanted,
+        "patient_id": patient_id or None,
+        "each_row_is_a_patient": each_row_is_a_patient or patient_id == "",
+        "id_case": id_case,
+        "mutable": dict(mutable) if isinstance(mutable, Mapping) else dict.fromkeys(mutable),
+    }
     options = Document("options", given).validate(_Options)
     if out and os.path.lexists(out):
         raise InputError(f"{out}: exists already. Edit it, or name another file: each draft spends anew.")
-    sheet = open_sheet(table, [target], encoding, published=True)
-    draft = _draft(sheet, _layout(sheet, target, patient_id, columns), options)
-    if patient_id is None and not draft.patient_id:
+    sheet = open_sheet(source, [target], encoding, published=True)
+    draft = _draft(sheet, _layout(sheet, target, columns, options), options)
+    if not draft.identity.is_said:
         logging.getLogger(__name__).warning(
             "Found no patient id, so the promise is for each row. If a patient can have several rows, "
             "discard this draft and give --patient-id COLUMN."
         )
-    text = scenario_text(draft, _path_from(out, table), encoding, options.privacy)
+    path = _path_from(out, source) if isinstance(source, Path) else None
+    text = scenario_text(draft, path, encoding, options.privacy)
     if out:
         try:
             out.parent.mkdir(parents=True, exist_ok=True)
@@ -88,25 +118,28 @@ def _path_from(out: Path | None, table: Path) -> Path:
     return Path(os.path.relpath(table, out.parent.resolve()))
 
 
-def _layout(sheet: Sheet, target: str, patient_id: str | None, chosen: Sequence[str] | None) -> _Layout:
+def _layout(sheet: Sheet, target: str, chosen: Sequence[str] | None, options: _Options) -> _Layout:
     names = [" ".join(name.split()) for name in sheet.names]
     if 4 * sum(not math.isnan(any_number(name)) for name in names) > len(names):
         raise InputError(
             f"{sheet.header_place}: looks like a patient's row, which the draft would publish as its "
             "columns' names. Give the table a header of words."
         )
-    asked = dict.fromkeys(filter(None, [target, patient_id, *(chosen or ())]))
+    asked = dict.fromkeys(filter(None, [target, options.patient_id, *(chosen or ()), *options.mutable]))
     positions, faults = locate(sheet.names, asked, sheet.header_place)
     if faults:
         raise InputError(*faults)
     target = names[positions[target]]
-    others, maybe_id = [name for name in names if name and name != target], None
-    if patient_id:
-        patient_id = names[positions[patient_id]]
-    elif patient_id is None:
+    others = [name for name in names if name and name != target]
+    patient_id, maybe_id, other_ids = (
+        options.patient_id and names[positions[options.patient_id]],
+        None,
+        list[str](),
+    )
+    if not options.is_said:
         named = list(filter(_can_be_a_name, others))
-        patient_id = headings.patient_id(named)
-        maybe_id = None if patient_id else headings.maybe_id(named)
+        patient_id, other_ids = headings.patient_id(named), ids.named_ids(named)[1:]
+        maybe_id = None if patient_id else ids.maybe_id(named)
     for name in filter(None, [target, patient_id]):
         if not _can_be_a_name(name):
             raise InputError(f"{sheet.header_place}: {name[:60]!r} cannot be a column's name. Rename it.")
@@ -123,7 +156,8 @@ def _layout(sheet: Sheet, target: str, patient_id: str | None, chosen: Sequence[
             usable.append(name)
     if len(usable) >= MAX_COLUMNS:
         raise InputError(f"{sheet.source}: over {MAX_COLUMNS} columns. Choose some with --columns A,B,C.")
-    return _Layout(names, target, patient_id, maybe_id, usable, left_out)
+    opened = {names[positions[name]]: direction for name, direction in options.mutable.items()}
+    return _Layout(names, target, patient_id, maybe_id, other_ids, usable, left_out, opened)
 
 
 def _can_be_a_name(heading: str) -> bool:
@@ -131,8 +165,9 @@ def _can_be_a_name(heading: str) -> bool:
 
 
 def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
-    names, target, patient_id, maybe_id, usable, left_out = layout
-    read = {name: names.index(name) for name in filter(None, [target, patient_id, maybe_id, *usable])}
+    names, target = layout.names, layout.target
+    needed = [target, layout.patient_id, layout.maybe_id, *layout.other_ids, *layout.usable]
+    read = {name: names.index(name) for name in filter(None, needed)}
     body = sheet.read(sorted(read.values()), [read[target]])
     if body.faults:
         raise InputError(*body.faults)
@@ -142,55 +177,115 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
     survey = Survey(cells, "," if sheet.separator == ";" else ".", delta)
 
     # Nothing is counted by the row until it is known who the patients are.
-    if maybe_id:
-        codes = survey.distinct_codes(maybe_id, COUNT * whole)
-        if codes.counts[0] > FEWEST_IDS + facts.CLEAR * codes.sigma:
-            patient_id, usable = maybe_id, [name for name in usable if name != maybe_id]
-    if patient_id:
-        survey.keep_one_row_each(patient_id)
+    patient_id = _join_rows(survey, cells, layout, options, COUNT * whole, sheet.source)
+    usable = [name for name in layout.usable if name != patient_id]
     patients = max(1.0, survey.patients(COUNT * whole))
-    needed = len(usable) / VALUES / (NOISE_AIMED_AT * patients) ** 2
-    budget = min(max(needed, LEAST * whole), MOST * whole)
+    budget = min(
+        max(len(usable) / VALUES_SHARE / (NOISE_AIMED_AT * patients) ** 2, LEAST * whole), MOST * whole
+    )
 
     outcomes = facts.common_texts(survey.values(target, TARGET * budget), MAX_OUTCOMES - 1)
     remedy = "raise --epsilon, or write the schema from public facts"
     if patient_id:
-        remedy += f". If {patient_id!r} does not tell patients apart, give another --patient-id, or ''"
+        remedy += (
+            f". If {patient_id!r} does not tell patients apart, give another --patient-id, "
+            "or --each-row-is-a-patient"
+        )
     if sum(outcomes.values()) < patients / 3:
         raise InputError(
             f"{sheet.source}, column {target!r}: too few patients share an outcome to find it privately. "
             f"Choose a target with a few categories, {remedy}."
         )
+    doubt = math.sqrt(1 / (COUNT * whole) + len(outcomes) / (TARGET * budget))
+    complete = patients - sum(outcomes.values()) < 2 * facts.FAINT * doubt
+    target_keys, positive = facts.outcome(outcomes, options.positive, complete=complete)
+    wanted = _wanted(target, target_keys["categories"], positive, options)
     found, refused = _columns(survey, usable, patients, budget)
     if not found:
         raise InputError(
             f"{sheet.source}: too few patients to find any column privately. "
             f"Choose fewer with --columns A,B,C, {remedy}."
         )
-    doubt = math.sqrt(1 / (COUNT * whole) + len(outcomes) / (TARGET * budget))
-    complete = patients - sum(outcomes.values()) < 2 * facts.FAINT * doubt
-    found[target], positive = facts.outcome(outcomes, options.positive, complete=complete)
+    outcome = clinical.outcome(target, target_keys["categories"], positive, wanted)
+    columns = _with_advice(found, outcome, layout.opened) | {target: target_keys}
     noise = math.floor(survey.cost**-0.5 * 1000) / 1000  # down, so that it never says less than was spent
-    cost = DraftCost(noise_multiplier=noise, delta=delta, patient_id=patient_id or None, id=survey.draw_id())
-    share = 1 - limit.model_copy(update={"draft": cost}).capacity / whole
-    in_order = {name: found[name] for name in names if name in found}
-    return Draft(target, positive, patient_id, in_order, left_out | refused, cost, share)
+    cost = DraftCost(noise_multiplier=noise, delta=delta, patient_id=patient_id, id=survey.draw_id())
+    return Draft(
+        target=target,
+        positive=positive,
+        wanted=wanted,
+        identity=ids.Identity(
+            patient_id=patient_id,
+            each_row_is_a_patient=options.each_row_is_a_patient,
+            id_case=options.id_case,
+        ),
+        columns={name: columns[name] for name in names if name in columns} | columns,
+        left_out=layout.left_out | refused,
+        cost=cost,
+        share=1 - limit.model_copy(update={"draft": cost}).capacity / whole,
+    )
+
+
+def _join_rows(
+    survey: Survey, cells: dict[str, Cells], layout: _Layout, options: _Options, cost: float, source: str
+) -> str | None:
+    """Have the survey count each patient once, and return the column that tells them apart, if any."""
+    patient_id, unused = layout.patient_id, layout.other_ids
+    if layout.maybe_id:
+        codes = survey.distinct_codes(layout.maybe_id, cost)
+        if codes.counts[0] > ids.FEWEST_IDS + facts.CLEAR * codes.sigma:
+            patient_id = layout.maybe_id
+        elif ids.look_like_ids(cells[layout.maybe_id]):
+            unused = [layout.maybe_id]
+    patients: Floats = np.arange(float(len(cells[layout.target].which)))
+    if patient_id:
+        ids.require_plain_ids(
+            cells[patient_id], options.id_case, f"{source}, column {patient_id!r}", _WHICH_CASE
+        )
+        patients = ids.read_ids(cells[patient_id], case_matters=options.id_case == "matters")
+        survey.keep_one_row_each(patients)
+    for name in unused:
+        pairs = np.c_[ids.read_ids(cells[name]), patients][~np.isnan(patients)]
+        if (count := ids.most_rows(np.unique(pairs, axis=0)[:, 0])) > 1:
+            choices = f"--patient-id {name}, or " + (
+                f"--patient-id {patient_id}" if patient_id else "--each-row-is-a-patient"
+            )
+            raise InputError(
+                f"{source}: the column {name!r} looks like a patient's id, and one id would count as "
+                f"{count:,} patients. Say who a patient is, with {choices}."
+            )
+    return patient_id
+
+
+def _wanted(target: str, outcomes: list[str], positive: str, options: _Options) -> str | None:
+    """Whoever names the positive outcome asks for the risk of that one alone."""
+    if options.wanted is None and clinical.is_good_news(target, positive):
+        return positive
+    return facts.wanted(outcomes, options.wanted) if options.wanted or not options.positive else None
 
 
 def _columns(
     survey: Survey, names: list[str], patients: float, budget: float
-) -> tuple[dict[str, facts.Keys], dict[str, str]]:
-    found, left_out, each = {}, {}, budget / max(1, len(names))
-    most = min(200, (MAX_CATEGORIES_IN_ALL - MAX_OUTCOMES) // max(1, len(names)) - 12)
+) -> tuple[dict[str, Drafted], dict[str, str]]:
+    found, left_out, count = {}, {}, max(1, len(names))
+    most = min(200, (MAX_CATEGORIES_IN_ALL - MAX_OUTCOMES) // count - 12)
+    interview = Interview(survey, patients, budget / count, RESERVE * budget, most)
     for name in names:
-        kinds = survey.kinds(name, KINDS * each)
         try:
-            shape = facts.Shape() if headings.is_code(name) else facts.shape(kinds)
-            values = survey.values(name, VALUES * each, shape.edges, dates=shape.dates)
-            found[name] = facts.column(shape, kinds, values, patients, most)
+            found[name] = interview.column(name)
         except facts.LeftOutError as reason:
             left_out[name] = str(reason)
-        else:
-            fixed = headings.is_fixed(name) and not shape.dates
-            found[name] |= {"mutable": False} if fixed else facts.advice(found[name])
     return found, left_out
+
+
+def _with_advice(
+    found: dict[str, Drafted], outcome: clinical.Outcome, opened: dict[str, str | None]
+) -> dict[str, facts.Keys]:
+    columns = {}
+    for name, (keys, median) in found.items():
+        advice = clinical.advice(name, keys, median, outcome, list(found))
+        # A known direction stands unless the user gives one. Nobody can change a date.
+        if name in opened and "date" not in keys and (opened[name] or "mutable" in advice):
+            advice = clinical.opened(keys, opened[name])
+        columns[name] = keys | advice
+    return columns

@@ -9,48 +9,50 @@ from typing import Any
 import yaml
 
 from ppcf_fed.data.drafting.facts import Keys
+from ppcf_fed.data.readers.ids import Identity
 from ppcf_fed.data.schema import DraftCost
 from ppcf_fed.settings import Privacy
 
-MOST_LISTED = 30  # of the columns that are left out
+_LEFT_OUT = "      # Left out "
 
 
 @dataclass(frozen=True)
 class Draft:
+    """All that a draft found."""
+
     target: str
     positive: str
-    patient_id: str | None
+    wanted: str | None
+    identity: Identity
     columns: dict[str, Keys]
     left_out: dict[str, str]  # each with its reason
     cost: DraftCost
     share: float  # of the budget that it was drafted for
 
 
-def scenario_text(draft: Draft, table: Path, encoding: str, privacy: Privacy) -> str:
-    left_out = [f"      # Left out {name[:60]!r}: {reason}." for name, reason in draft.left_out.items()]
+def scenario_text(draft: Draft, table: Path | None, encoding: str, privacy: Privacy) -> str:
+    """The scenario's file. A frame has no path, so the user gives it again to each run."""
     dated = any("date" in keys for keys in draft.columns.values())
     lines = [
         "# A draft that runs as it stands. The schema is published, so its facts were found with noise.",
         "# To improve it, at no cost in privacy:",
         "#  - Put in known clinical ranges and categories. Never copy them from the rows.",
-        "#  - Give `mutable: false` to all that a patient cannot change.",
-        "#  - Give `direction: up` or `down` where only one way is sound advice.",
+        "#  - Advice changes only columns whose healthy direction is common clinical knowledge. To open",
+        "#    another, replace its `mutable: false` with `direction: up` or `down`, or with `transitions`.",
         "#  - Remove any column that is known only after the outcome.",
         "data:",
-        f"  train: {_flow(table.as_posix())}",
+        f"  train: {_flow(table.as_posix())}" if table else "  needs: the frame that this was drafted from",
         *([f"  encoding: {_flow(encoding)}"] if encoding != "utf-8" else []),
-        f"  patient_id: {_flow(draft.patient_id)}  # each patient counts once, however many rows they have"
-        if draft.patient_id
-        else "  # Each row is taken for one patient. If that is wrong, draft again with --patient-id COLUMN.",
+        *_who(draft.identity),
         "  skip_unknown_outcomes: true  # leave out rows with a blank id, or a blank or unlisted target",
         "  schema:",
         f"    target: {_flow(draft.target)}",
         f"    positive: {_flow(draft.positive)}  # the outcome whose risk is predicted",
+        *([f"    wanted: {_flow(draft.wanted)}  # the outcome that advice leads to"] if draft.wanted else []),
         "    columns:  # rare categories are read as `other`, and stray text among numbers as blank",
         *(f"      {_flow(name)}: {_flow(keys)}" for name, keys in draft.columns.items()),
         *(["      # For an age, write `date: age, as_of: YYYY-MM-DD` and a range of ages."] if dated else []),
-        *left_out[:MOST_LISTED],
-        *(["      # More columns are left out."] if left_out[MOST_LISTED:] else []),
+        *(f"{_LEFT_OUT}{name[:60]!r}: {reason}." for name, reason in draft.left_out.items()),
         f"    # Drafting took {draft.share:.0%} of the budget. Keep this while any drafted fact remains.",
         f"    draft: {_flow(draft.cost.model_dump(exclude_none=True))}",
         "hospitals:",
@@ -60,6 +62,29 @@ def scenario_text(draft: Draft, table: Path, encoding: str, privacy: Privacy) ->
         f"  delta: {_flow(privacy.delta)}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def summary(text: str) -> str:
+    """What a user must know of a draft before they read it: what it left out, and what advice may change."""
+    lines = [line.lstrip(" #") for line in text.splitlines() if line.startswith(_LEFT_OUT)]
+    schema = yaml.safe_load(text)["data"]["schema"]
+    moves = {"up": " (up)", "down": " (down)", None: ""}
+    opened = [
+        name + moves[keys.get("direction")]
+        for name, keys in schema["columns"].items()
+        if keys.get("mutable", True) and name != schema["target"]
+    ]
+    advice = f"Advice may change: {', '.join(opened)}." if opened else "No column is open for advice."
+    return "\n".join([*lines, f"{advice} The draft's first lines say how to open others."])
+
+
+def _who(identity: Identity) -> list[str]:
+    if identity.patient_id:
+        named = f"  patient_id: {_flow(identity.patient_id)}  # a patient's rows count as one"
+        return [named, *([f"  id_case: {identity.id_case}"] if identity.id_case else [])]
+    if identity.each_row_is_a_patient:
+        return ["  each_row_is_a_patient: true  # the promise is for each row"]
+    return ["  # The promise is for each row. If a patient can have several, draft again with --patient-id."]
 
 
 def _flow(value: Any) -> str:

@@ -25,7 +25,7 @@ _PATIENT = r"(patient(en)?|pa[cz]iente|pat|pt|pid)"
 _SUBJECT = r"(subject|subj|person|participant|member|individual|enrollee|enrol|beneficiary|bene)"
 PERSON = rf"({_PATIENT}|{_SUBJECT}|client|customer|user|study)"
 _VISIT = r"(encounter|visit|admission|hadm|stay|sample|scan|row)"  # of which a patient may have several
-_PLACE = r"hospital|site|clinic|cent(er|re)|facility|ward|provider|doctor|physician|type|source"
+PLACE = r"hospital|site|clinic|cent(er|re)|facility|ward|provider|doctor|physician|type|source"
 _REGISTER = r"(mrn|ssn|nhs|e?mpi|medical record|social security)"
 _SURE_IDS = [
     rf"(.* )?({_PATIENT} ?{NUMBER}|(id|no|nr) {_PATIENT}|{_REGISTER}( ?{NUMBER})?)",
@@ -88,7 +88,7 @@ def named_ids(headings: Sequence[str]) -> list[str]:
     """The headings that name a patient's id, the surest first."""
     found = [heading for pattern in IDS for heading in headings if re.fullmatch(pattern, words(heading))]
     first = words(headings[0]) if headings else ""
-    if not found and first.endswith(" id") and not re.search(f"{_PLACE}|{_VISIT}", first):
+    if not found and first.endswith(" id") and not re.search(f"{PLACE}|{_VISIT}", first):
         return [headings[0]]
     return list(dict.fromkeys(found))
 
@@ -110,6 +110,11 @@ def distinct_codes(cells: Cells) -> int:
     """How many different ids the cells hold, of those that look like one. One patient adds at most one."""
     codes = [text for text in map(fold, cells.texts) if _CODE.fullmatch(text) and not readings(text)]
     return len(np.unique(parse_cells(codes, Identifier(), decimal_comma=False)[0]))
+
+
+def look_like_ids(cells: Cells) -> bool:
+    """Whether a column that no heading marks as an id holds so many codes that it may be one."""
+    return distinct_codes(cells) > min(FEWEST_IDS, max(50, len(cells.which) / 3))
 
 
 def read_ids(cells: Cells, *, case_matters: bool = False) -> Floats:
