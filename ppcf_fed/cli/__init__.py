@@ -5,6 +5,7 @@ import signal
 import sys
 
 import typer
+import typer.core
 
 from ppcf_fed.cli import deployment, releases, scenarios, serving
 from ppcf_fed.errors import InputError, TrainingError
@@ -23,6 +24,7 @@ for group in (scenarios, releases, serving, deployment):
 
 def main() -> None:
     relax_collector()
+    typer.core.HAS_RICH = False  # or it escapes brackets for Rich even in plain help, as in \[required]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, as the files that we write are
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C

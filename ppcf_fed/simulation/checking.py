@@ -55,11 +55,11 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
     positive = float(np.mean(schema.labels(cohort.pooled)))
     lines = [
         f"{rows:,} {scenario.data.unit}s at {hospitals:,} hospital{'s' * (hospitals > 1)} to train on, and "
-        f"{len(cohort.test):,} to test on; {positive:.1%} have {schema.target} = {schema.positive}. "
+        f"{len(cohort.test):,} to test on; {positive:.1%} have {schema.target} = {' or '.join(schema.positives)}. "
         "These figures are exact, so keep them to yourself."
     ]
     if not any(schema.specs[column].mutable for column in schema.predictors):
-        lines.append("WARNING: no column is mutable, so no explanation can be found.")
+        lines.append("WARNING: no column is mutable, so no explanation can be found. Open one in the schema.")
     for name, spec, codes in zip(schema.names, schema.specs, cohort.pooled.T, strict=True):
         if isinstance(spec, Category) and spec.other and name != schema.target:
             share = np.mean(codes == spec.categories.index(spec.other))

@@ -79,7 +79,7 @@ def test_what_a_draft_finds(tmp_path):
     columns = data["schema"]["columns"]
     assert (data["patient_id"], data["schema"]["positive"]) == ("Patient ID", "yes")
     assert list(columns) == ["site", "age", "bmi", "dose", "smoking", "ill", "born", "pain", "flag"]
-    assert columns["smoking"]["categories"] == ["current", "former", "never", "other"]
+    assert columns["smoking"]["categories"] == ["never", "former", "current", "other"]
     assert columns["pain"]["categories"] == ["=severe()", "None", "other"]
     assert columns["flag"]["categories"] == ["0", "1", "other"]
     assert [columns[name]["decimals"] for name in ("age", "bmi")] == [0, 1]
@@ -119,8 +119,8 @@ def counted(tmp_path, frame, monkeypatch, replies=None):
     """Each question's exact counts and cost. Given `replies`, the draft asks the same questions again."""
     asked, sound, again = [], survey.Survey._noisy, iter(replies or ())
 
-    def spy(self, counts, texts, cost):
-        reply = sound(self, counts, texts, cost)
+    def spy(self, counts, texts, cost, *threshold):
+        reply = sound(self, counts, texts, cost, *threshold)
         asked.append((dict(enumerate(counts)) | texts, cost, reply))
         return next(again, reply)
 
@@ -150,7 +150,7 @@ def test_the_threshold_fails_as_seldom_as_the_record_says():
     texts = [f"kind {n}" for n in range(20_000)]
     cells = survey.Cells(texts, np.repeat(np.arange(len(texts)), survey.FEWEST))
     shown = len(survey.Survey({"a": cells, "b": cells}, ".", delta=0.02).values("a", cost=0.01).texts)
-    assert stats.binomtest(shown, len(texts), 0.01).pvalue > 1e-4
+    assert stats.binomtest(shown, len(texts), 0.01 * survey.MAIN_LIST).pvalue > 1e-4
 
 
 def test_the_draft_does_not_depend_on_the_files_form(tmp_path, monkeypatch):
@@ -248,8 +248,12 @@ def test_what_may_be_thousands_is_drafted_only_where_other_numbers_settle_it(tmp
     )
     frame.to_csv(tmp_path / "a.tsv", sep="\t", index=False)
     text = init(tmp_path / "a.tsv", "ill")
-    assert "Left out 'cost': its numbers" in text
-    assert 3 <= yaml.safe_load(text)["data"]["schema"]["columns"]["level"]["range"][1] < 100
+    cost, level = (yaml.safe_load(text)["data"]["schema"]["columns"][name] for name in ("cost", "level"))
+    assert (cost["decimal_mark"], level["decimal_mark"]) == (".", ",")
+    assert 3 <= level["range"][1] < 100 < 3000 <= cost["range"][1]
+    dotted = frame.assign(cost=[f"{n + 1000:,}".replace(",", ".") for n in amounts])
+    dotted.to_csv(tmp_path / "a.csv", sep=";", index=False)
+    assert "Left out 'cost': its numbers, such as 1.234" in init(tmp_path / "a.csv", "ill")
 
 
 def test_many_rare_outcomes_are_kept_as_other(tmp_path):
@@ -260,11 +264,12 @@ def test_many_rare_outcomes_are_kept_as_other(tmp_path):
 
 
 def test_no_advice_leads_to_unknown_or_back_to_never(tmp_path):
-    frame = patients(3000).replace({"smoking": {"current": "Unknown", "never": "no"}})
-    smoking = drafted(tmp_path, frame)["schema"]["columns"]["smoking"]
-    assert "Unknown" in smoking["categories"]
-    assert smoking["transitions"] == {"former": ["no"], "no": ["former"]}
-    moves = drafted(tmp_path, patients(3000))["schema"]["columns"]["smoking"]["transitions"]
+    frame = patients(3000).rename(columns={"smoking": "habit"})
+    unknown = frame.replace({"habit": {"current": "Unknown", "never": "no"}})
+    habit = drafted(tmp_path, unknown, mutable=["habit"])["schema"]["columns"]["habit"]
+    assert "Unknown" in habit["categories"]
+    assert habit["transitions"] == {"former": ["no"], "no": ["former"]}
+    moves = drafted(tmp_path, frame, mutable=["habit"])["schema"]["columns"]["habit"]["transitions"]
     assert moves == {"current": ["former"], "former": ["current"], "never": ["current", "former"]}
 
 

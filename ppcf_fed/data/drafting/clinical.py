@@ -17,7 +17,7 @@ from ppcf_fed.data.readers.ids import words
 MOST_TRANSITIONS = 12  # categories between which every move is written out
 
 # The diseases whose risk a measure is known to move. For others, such as death after an infarct, low
-# pressure or low weight can be the worse sign, so the classifier is left free.
+# pressure or low weight can be the worse sign, so the table must bear the direction out.
 _DIABETES = r"(pre ?)?diabet(es|ic)|t2dm?"
 _VESSELS = r"stroke|chd|cvd|ascvd|cad|cardio(vascular)?( disease)?|coronary.*|heart (disease|attack)"
 _PRESSURE = r"hypertensi(on|ve)|htn"
@@ -161,18 +161,32 @@ def is_measure(heading: str) -> bool:
     return _measure(heading) is not None
 
 
-def advice(heading: str, keys: Keys, median: float | None, target: Outcome, others: Sequence[str]) -> Keys:
-    """The keys that open a column towards health, or else close it. `others` are all the draft's headings."""
+def bmi_columns(headings: Sequence[str]) -> tuple[str, ...]:
+    """The index, the weight and the height, if there is one column of each."""
+    patterns = _BMI.heading, _WEIGHT.heading, "height|ht|height m"
+    found = [[name for name in headings if re.fullmatch(p, _without(_AROUND, name))] for p in patterns]
+    return tuple(names[0] for names in found) if all(len(names) == 1 for names in found) else ()
+
+
+def advice(heading: str, keys: Keys, median: float | None, target: Outcome, columns: dict[str, Keys]) -> Keys:
+    """The keys that open a column towards health, or else close it. `columns` are all of the draft's."""
     found: Keys = {}
     if median is not None and "date" not in keys and (measure := _measure(heading)):
-        # Weight cannot move while BMI stands still, and only BMI tells when it is low enough.
-        if measure is not _WEIGHT or _BMI not in map(_measure, others):
-            found = _towards_band(measure, keys, median, target)
+        found = _towards_band(measure, keys, median, target)
+        if measure is _WEIGHT and (index := next((c for c in columns if _measure(c) is _BMI), None)):
+            # Only the index tells when a weight is low enough, and weight cannot move without it.
+            found = found if "formula" in columns[index] else {}
+            found.pop("advisable", None)
     elif "categories" in keys:
         text = _without(_AROUND, heading)
         if habit := next((habit for habit in _HABITS if re.fullmatch(habit.heading, text)), None):
             found = _up_the_ladder(habit, keys, target, past="history" in text)
     return found or {"mutable": False}
+
+
+def risk(direction: str) -> Keys:
+    """The key by which a move in the healthy direction never raises the risk."""
+    return {"risk": "rises" if direction == "down" else "falls"}
 
 
 def opened(keys: Keys, direction: str | None) -> Keys:
@@ -207,7 +221,7 @@ def _towards_band(measure: Measure, keys: Keys, median: float, target: Outcome) 
     if target.two_sided:
         return {"advisable": [start, end]}
     found: Keys = {"direction": measure.direction, "advisable": [start, end]}
-    return found | ({"risk": "rises" if falls else "falls"} if _moves(measure.diseases, target) else {})
+    return found | (risk(measure.direction) if _moves(measure.diseases, target) else {})
 
 
 def _up_the_ladder(habit: Habit, keys: Keys, target: Outcome, *, past: bool) -> Keys:

@@ -9,19 +9,21 @@ import numpy as np
 from ppcf_fed.data.drafting import clinical, facts, headings, numbers
 from ppcf_fed.data.drafting.facts import CLEAR, SURE, Keys, LeftOutError
 from ppcf_fed.data.drafting.kinds import KINDS, Kind
-from ppcf_fed.data.drafting.survey import Noisy, Shape, Survey
+from ppcf_fed.data.drafting.survey import AS_TEXT, Noisy, Shape, Survey
 from ppcf_fed.data.readers.cells import unit_key
 
 KINDS_SHARE, VALUES_SHARE = 0.18, 0.7  # of a column's budget. The rest is the target's
+OLDEST = 110  # years
 LEAST_COVERED = 0.1  # the share of patients whose categories must be found
 MOST_CANDIDATES, MOST_LISTED = 10_001, 40  # values in a range that are each counted, and that are written out
 
 
 class Drafted(NamedTuple):
-    """A column's keys, with what tells the unit of a clinical measure."""
+    """A column's keys and, if it holds numbers, their median and how they were read."""
 
     keys: Keys
     median: float | None = None
+    shape: Shape = AS_TEXT
 
 
 @dataclass
@@ -42,7 +44,7 @@ class Interview:
             return Drafted(self._codes(name, reply, filled))
         unit = "" if headings.is_code(name) else self._unit(name, reply)
         kinds = _merged(reply, unit)
-        shape = Shape() if headings.is_code(name) else self._shape(name, kinds, unit)
+        shape = AS_TEXT if headings.is_code(name) else self._shape(name, kinds, unit)
         values = self.survey.values(name, VALUES_SHARE * self.each, shape)
         texts = facts.common_texts(values, self.most_categories)
         try:
@@ -62,6 +64,22 @@ class Interview:
         self.reserve -= cost
         return cost
 
+    def glance(self, parts: int) -> float:
+        """The cost of a further question whose noise is one of so many parts of the patients."""
+        return self.further((parts / self.patients) ** 2)
+
+    def risk_rises(self, name: str, column: Drafted, target: str, outcome: str) -> bool | None:
+        """Whether those above the median have the outcome more often, if that is clear."""
+        assert column.median is not None
+        reply = self.survey.against_outcome(
+            name, column.shape, column.median, target, outcome, self.glance(150)
+        )
+        lower, upper = reply.counts.reshape(2, 2)
+        # The table's determinant has the sign of the log odds ratio. Its gradient is the counts rearranged.
+        determinant = lower[0] * upper[1] - lower[1] * upper[0]
+        clear = abs(determinant) > 2 * reply.sigma * np.linalg.norm(reply.counts)
+        return bool(determinant > 0) if clear else None
+
     def _unit(self, name: str, reply: Noisy) -> str:
         """The unit of nearly all cells that have one, if they are not a few among words."""
         with_unit = _clear(reply.counts[KINDS:], reply.sigma)
@@ -79,7 +97,7 @@ class Interview:
         if commonest == Kind.DATE:
             return Shape(numbers.DECADES, dates=True)
         if commonest < Kind.DOUBTFUL and counts[Kind.DOUBTFUL :].max() < SURE * kinds.sigma:
-            return Shape()
+            return AS_TEXT
         places, mark = numbers.places(kinds), None
         if commonest == Kind.DOUBTFUL or counts[Kind.DOUBTFUL] > CLEAR * kinds.sigma:
             mark = self._decimal_mark(name)
@@ -116,6 +134,8 @@ class Interview:
         ordinary = shape.dates or headings.is_age(name)
         extent = numbers.extent(values, shape.edges, shape.places, may_have_tail=not ordinary)
         places = min(shape.places, max(0, 6 - math.ceil(math.log10(extent.high - extent.low))))
+        if headings.is_in_years(name) and extent.median < OLDEST > extent.low:
+            extent = extent._replace(high=min(extent.high, OLDEST))
         keys: Keys = {"range": [extent.low, extent.high]}
         keys |= {"date": "year"} if shape.dates else {"decimals": places}
         listed = [] if ordinary or clinical.is_measure(name) else self._listed(name, shape, extent)
@@ -126,11 +146,11 @@ class Interview:
             "outside": "blank"
             if listed and headings.may_be_code(name)
             else "clip",  # no code is near another
-            "plausible": extent.long_tailed and not listed and [0, 100 * extent.high],
+            "plausible": _plausible(name, extent),
             "text": "blank",
             "blanks": words,
         }
-        return Drafted(keys | {key: value for key, value in optional.items() if value}, extent.median)
+        return Drafted(keys | {key: value for key, value in optional.items() if value}, extent.median, shape)
 
     def _listed(self, name: str, shape: Shape, extent: numbers.Extent) -> list[float]:
         """The column's only values, such as doses, if it has just a few."""
@@ -164,6 +184,15 @@ class Interview:
         keys = facts.categories(list(dict.fromkeys([*found, *groups.values()])))
         plain = not groups and all(code.isdecimal() and code == str(int(code)) for code in found)
         return keys if plain else keys | {"prefixes": groups}
+
+
+def _plausible(name: str, extent: numbers.Extent) -> list[float] | None:
+    """Where the default, which doubles the range, would refuse true values or let slips pass."""
+    if headings.is_in_years(name) and extent.high <= OLDEST:
+        return [0, OLDEST + 15]
+    if extent.low >= 0 and extent.high >= 50 and (extent.long_tailed or extent.median < extent.high / 20):
+        return [0, extent.high * (100 if extent.high >= 1000 else 10)]
+    return None
 
 
 def _holds_codes(name: str, kinds: Noisy) -> bool:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from ppcf_fed.data.documents import Document
-from ppcf_fed.data.drafting import clinical, facts, headings
+from ppcf_fed.data.drafting import clinical, derived, facts, headings
 from ppcf_fed.data.drafting.columns import VALUES_SHARE, Drafted, Interview
 from ppcf_fed.data.drafting.survey import Survey
 from ppcf_fed.data.drafting.text import Draft, scenario_text
@@ -200,14 +200,29 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
     complete = patients - sum(outcomes.values()) < 2 * facts.FAINT * doubt
     target_keys, positive = facts.outcome(outcomes, options.positive, complete=complete)
     wanted = _wanted(target, target_keys["categories"], positive, options)
-    found, refused = _columns(survey, usable, patients, budget)
+    count = max(1, len(usable))
+    most = min(200, (MAX_CATEGORIES_IN_ALL - MAX_OUTCOMES) // count - 12)
+    interview = Interview(survey, patients, budget / count, RESERVE * budget, most)
+    found, refused = _columns(interview, usable, names)
     if not found:
         raise InputError(
             f"{sheet.source}: too few patients to find any column privately. "
             f"Choose fewer with --columns A,B,C, {remedy}."
         )
     outcome = clinical.outcome(target, target_keys["categories"], positive, wanted)
-    columns = _with_advice(found, outcome, layout.opened) | {target: target_keys}
+    columns = _with_advice(found, outcome, layout.opened)
+    for name, keys in columns.items():
+        # Where knowledge gives the healthy direction but not its effect on this outcome, the table may.
+        if (
+            wanted is None
+            and "direction" in keys
+            and "risk" not in keys
+            and clinical.is_measure(name)
+            and found[name].median is not None
+        ):
+            rises = interview.risk_rises(name, found[name], target, positive)
+            keys |= clinical.risk(keys["direction"]) if rises == (keys["direction"] == "down") else {}
+    columns[target] = target_keys
     noise = math.floor(survey.cost**-0.5 * 1000) / 1000  # down, so that it never says less than was spent
     cost = DraftCost(noise_multiplier=noise, delta=delta, patient_id=patient_id, id=survey.draw_id())
     return Draft(
@@ -265,25 +280,26 @@ def _wanted(target: str, outcomes: list[str], positive: str, options: _Options) 
 
 
 def _columns(
-    survey: Survey, names: list[str], patients: float, budget: float
+    interview: Interview, names: list[str], taken: list[str]
 ) -> tuple[dict[str, Drafted], dict[str, str]]:
-    found, left_out, count = {}, {}, max(1, len(names))
-    most = min(200, (MAX_CATEGORIES_IN_ALL - MAX_OUTCOMES) // count - 12)
-    interview = Interview(survey, patients, budget / count, RESERVE * budget, most)
+    found, left_out = {}, {}
     for name in names:
         try:
             found[name] = interview.column(name)
         except facts.LeftOutError as reason:
             left_out[name] = str(reason)
+    derived.add_bmi_formula(interview, found)
+    if len(found) + derived.MOST_SPANS + 1 < MAX_COLUMNS:
+        derived.add_spans(interview, found, taken)
     return found, left_out
 
 
 def _with_advice(
     found: dict[str, Drafted], outcome: clinical.Outcome, opened: dict[str, str | None]
 ) -> dict[str, facts.Keys]:
-    columns = {}
-    for name, (keys, median) in found.items():
-        advice = clinical.advice(name, keys, median, outcome, list(found))
+    columns, drafted = {}, {name: column.keys for name, column in found.items()}
+    for name, keys in drafted.items():
+        advice = clinical.advice(name, keys, found[name].median, outcome, drafted)
         # A known direction stands unless the user gives one. Nobody can change a date.
         if name in opened and "date" not in keys and (opened[name] or "mutable" in advice):
             advice = clinical.opened(keys, opened[name])

@@ -47,6 +47,23 @@ def is_place(heading: str) -> bool:
     return bool(re.search(PLACE, words(heading)))
 
 
+def is_birth(heading: str) -> bool:
+    """Whether its dates are those of birth."""
+    return bool(re.search(r"birth|\b(born|dob)\b", words(heading)))
+
+
+def is_later(heading: str) -> bool:
+    """Whether its dates come with the outcome, so that the days until them would give it away."""
+    return bool(
+        re.search(r"death|died|\bdod\b|follow|last|censor|event|outcome|readmi|relapse", words(heading))
+    )
+
+
+def is_in_years(heading: str) -> bool:
+    """Whether it is the patient's own age, in years."""
+    return bool(re.fullmatch(r"(patient )?age( \(?(in )?(years?|yrs?|y)\)?)?", words(heading)))
+
+
 def is_age(heading: str) -> bool:
     """Whether it is an age, which has neither a long tail nor only a few values."""
     return "age" in words(heading).split()

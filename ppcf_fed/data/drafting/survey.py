@@ -15,7 +15,8 @@ from statistics import NormalDist
 import numpy as np
 
 from ppcf_fed.data.drafting.kinds import KINDS, Kind, Reading, read, shown_mark
-from ppcf_fed.data.readers.cells import thousands_mark, unit_key
+from ppcf_fed.data.readers.cells import fold, spelling, thousands_mark, unit_key
+from ppcf_fed.data.readers.dates import readings
 from ppcf_fed.data.readers.ids import distinct_codes
 from ppcf_fed.data.readers.sheet import Cells
 from ppcf_fed.frozen import Floats, Ints
@@ -45,6 +46,9 @@ class Shape:
     dates: bool = False
     unit: str = ""
     decimal_mark: str | None = None  # only if numbers such as 1,234 are common
+
+
+AS_TEXT = Shape()
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,7 @@ class Survey:
             np.array([column.patients[shown == m].sum() for m in (".", ",", "whole")]), {}, cost
         )
 
-    def values(self, name: str, cost: float, shape: Shape = Shape()) -> Noisy:
+    def values(self, name: str, cost: float, shape: Shape = AS_TEXT) -> Noisy:
         """The numbers, or dates' years, up to each edge from the one before; and the common other texts."""
         column = self._column(name)
         numbers = column.numbers(shape)
@@ -151,9 +155,44 @@ class Survey:
         known = ~np.isnan(numbers)
         return self._noisy(np.bincount(bins[known], column.patients[known], len(candidates) + 1), {}, cost)
 
+    def date_orders(self, name: str, cost: float) -> Noisy:
+        """The dates that can only be read with the day first, and those only with the month first."""
+        column = self._column(name)
+        day, month = (~np.isnan(_days(column, order)) for order in ("day-first", "month-first"))
+        return self._noisy(
+            np.array([column.patients[only].sum() for only in (day & ~month, month & ~day)]), {}, cost
+        )
+
+    def days(self, orders: dict[str, str | None], edges: Floats, cost: float) -> Noisy:
+        """The days from a patient's date in one column to that in another, each read in its order."""
+        start, end = (
+            self._by_patient(name, _days(self._column(name), order)) for name, order in orders.items()
+        )
+        return self._noisy(_binned(end - start, np.ones(len(start), np.int64), edges), {}, cost)
+
+    def bmi_factors(self, shapes: dict[str, Shape], factors: list[float], cost: float) -> Noisy:
+        """Of those with an index, whose weight and height give it by each factor, and last whose do by none."""
+        index, weight, height = (self._by_patient(n, self._column(n).numbers(s)) for n, s in shapes.items())
+        with np.errstate(all="ignore"):
+            fits = np.abs(np.outer(weight / height**2 / index, factors) - 1) < 0.03
+        first = np.c_[fits, np.ones(len(fits), bool)].argmax(axis=1)
+        return self._noisy(np.bincount(first[~np.isnan(index)], minlength=len(factors) + 1), {}, cost)
+
+    def against_outcome(
+        self, name: str, shape: Shape, split: float, target: str, outcome: str, cost: float
+    ) -> Noisy:
+        """Those up to the split without and with the outcome, and then those above it."""
+        numbers = self._by_patient(name, self._column(name).numbers(shape))
+        has_it = np.array([spelling(text) == spelling(outcome) for text in self._column(target).texts], float)
+        bins = 2 * (numbers > split) + self._by_patient(target, has_it).astype(np.int64)
+        return self._noisy(np.bincount(bins[~np.isnan(numbers)], minlength=4), {}, cost)
+
     def draw_id(self) -> str:
         """A name for this draft, from a stream of its own, so that it shows nothing of the noise."""
         return noise.secure_generator().bytes(8).hex()
+
+    def _by_patient(self, name: str, by_text: Floats) -> Floats:
+        return by_text[self._cells[name].which[self._rows]]
 
     def _listed(
         self,
@@ -201,6 +240,11 @@ def _number(reading: Reading, shape: Shape) -> float:
     grouped = shape.decimal_mark and thousands_mark(reading.digits) not in (None, shape.decimal_mark)
     number = round(1000 * reading.number) if grouped else reading.number
     return round(number + reading.side / 10**shape.places, shape.places) if reading.side else number
+
+
+def _days(column: _Column, order: str | None) -> Floats:
+    meanings = (set(readings(fold(text[:40]), order)) for text in column.texts)
+    return np.array([days.pop().toordinal() if len(days) == 1 else np.nan for days in meanings], float)
 
 
 def _binned(numbers: Floats, patients: Ints, edges: Floats) -> Floats:

@@ -6,10 +6,9 @@ put to the user. It is never settled from the rows, since one patient would then
 
 import re
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
-from pydantic import model_validator
 
 from ppcf_fed.data.readers.cells import Identifier, fold, parse_cells
 from ppcf_fed.data.readers.dates import readings
@@ -61,12 +60,6 @@ class Identity(Frozen):
     """Says that no patient has two rows, although a column that looks like an id repeats."""
     id_case: Literal["matters", "ignored"] | None = added(None)
     """Whether `a17` and `A17` are two patients or one. It is asked for only if the table has such ids."""
-
-    @model_validator(mode="after")
-    def _says_one_thing(self) -> Self:
-        if self.patient_id and self.each_row_is_a_patient:
-            raise ValueError("give either `patient_id` or `each_row_is_a_patient`, and not both")
-        return self
 
     @property
     def unit(self) -> Literal["patient", "row"]:
