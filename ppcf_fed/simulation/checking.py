@@ -55,8 +55,8 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
     positive = float(np.mean(schema.labels(cohort.pooled)))
     lines = [
         f"{rows:,} {scenario.data.unit}s at {hospitals:,} hospital{'s' * (hospitals > 1)} to train on, and "
-        f"{len(cohort.test):,} to test on; {positive:.1%} have {schema.target} = {' or '.join(schema.positives)}. "
-        "These figures are exact, so keep them to yourself."
+        f"{len(cohort.test):,} to test on; {positive:.1%} have {schema.target} = "
+        f"{' or '.join(schema.positives)}. These figures are exact, so keep them to yourself."
     ]
     if not any(schema.specs[column].mutable for column in schema.predictors):
         lines.append("WARNING: no column is mutable, so no explanation can be found. Open one in the schema.")

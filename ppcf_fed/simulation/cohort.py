@@ -137,6 +137,12 @@ def _read_training(
             faults.append(str(error))
     if faults:
         raise InputError(*faults)
+    if ids != "shared" and (column := parts[0].numbered_by):
+        raise InputError(
+            f"{sources[0]}: {data.patient_id!r} repeats, but never within one {column!r}. If each hospital "
+            "numbers its own patients, replace `patient_id` with `each_row_is_a_patient: true`. "
+            "If one id is one patient everywhere, say so with `hospitals.ids: shared`."
+        )
     patients = _joined(parts)
     if ids == "own":
         return _with_own_ids(patients) if site or len(parts) > 1 else patients

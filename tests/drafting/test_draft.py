@@ -2,7 +2,6 @@
 
 import json
 import math
-from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -17,16 +16,10 @@ from ppcf_fed.data.drafting.draft import init
 from ppcf_fed.privacy import noise
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.scenario import load_scenario, load_variants
+from tests.drafting.conftest import every_kind, seeded_generator
 from tests.support import files, independent_epsilon, patients
 
 SECRETS = ["Zebra", "987654", "Eve Smith"]
-seeded_generator = noise.secure_generator
-
-
-@pytest.fixture(autouse=True)
-def repeatable_noise(monkeypatch):
-    keys = count()
-    monkeypatch.setattr(noise, "secure_generator", lambda key=None: seeded_generator(key or str(next(keys))))
 
 
 def export(size=4000):
@@ -115,7 +108,7 @@ def test_that_check_catches_rows_that_are_not_bounded(tmp_path, monkeypatch):
     assert leaks(tmp_path, pd.concat([frame, frame.iloc[[0] * 500]]), runs=1) == 1
 
 
-def counted(tmp_path, frame, monkeypatch, replies=None):
+def counted(tmp_path, frame, monkeypatch, options, replies=None):
     """Each question's exact counts and cost. Given `replies`, the draft asks the same questions again."""
     asked, sound, again = [], survey.Survey._noisy, iter(replies or ())
 
@@ -126,20 +119,22 @@ def counted(tmp_path, frame, monkeypatch, replies=None):
 
     with monkeypatch.context() as patch:
         patch.setattr(survey.Survey, "_noisy", spy)
-        return drafted(tmp_path, frame)["schema"], asked
+        return drafted(tmp_path, frame, **options)["schema"], asked
 
 
-@pytest.mark.parametrize("patient", [0, 5])
+@pytest.mark.parametrize(("table", "patient"), [("export", 0), ("export", 5), ("every kind", 3)])
 def test_a_patient_moves_one_count_of_each_question_and_the_record_covers_them_all(
-    tmp_path, monkeypatch, patient
+    tmp_path, monkeypatch, table, patient
 ):
-    frame = export(1500)
-    schema, asked = counted(tmp_path, frame, monkeypatch)
-    same, fewer = counted(tmp_path, frame.drop(patient), monkeypatch, [reply for *_, reply in asked])
+    frame, options = (export(1500), {}) if table == "export" else (every_kind(2000), {"epsilon": 8})
+    schema, asked = counted(tmp_path, frame, monkeypatch, options)
+    same, fewer = counted(tmp_path, frame.drop(patient), monkeypatch, options, [reply for *_, reply in asked])
     same["draft"]["id"] = schema["draft"]["id"]
     assert same == schema  # so the schema follows from the noisy replies alone
     for (before, *_), (after, *_) in zip(asked, fewer, strict=True):
-        assert sum(abs(before.get(key, 0) - after.get(key, 0)) for key in before | after) <= 1
+        uncounted = survey.FEWEST - 1  # that such a text is shown at all is what δ covers
+        assert sum(abs(count - after.get(key, uncounted)) for key, count in before.items()) <= 1
+        assert after.keys() <= before.keys()
     spent = sum(cost for _, cost, _ in asked)
     assert spent <= schema["draft"]["noise_multiplier"] ** -2 < 1.001 * spent
     errors = [(n - exact[at]) * math.sqrt(cost) for exact, cost, r in asked for at, n in enumerate(r.counts)]

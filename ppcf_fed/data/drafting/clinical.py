@@ -30,7 +30,7 @@ _AROUND_DISEASE = (
 _AROUND = (
     r"\b(avg|average|mean|serum|plasma|blood|fasting|resting|rest|baseline|current|body|total|level|value"
     r"|daily|weekly|per|a|of|in|day|week|night|kg|lbs?|cm|m2|mm ?hg|mg|dl|mmol|mol|l|g"
-    r"|pct|percent)\b|[()/%²\[\]]"
+    r"|pct|percent)\b|[(),/%²\[\]]"
 )
 
 

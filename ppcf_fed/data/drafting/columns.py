@@ -188,8 +188,8 @@ class Interview:
 
 def _plausible(name: str, extent: numbers.Extent) -> list[float] | None:
     """Where the default, which doubles the range, would refuse true values or let slips pass."""
-    if headings.is_in_years(name) and extent.high <= OLDEST:
-        return [0, OLDEST + 15]
+    if headings.is_in_years(name) and OLDEST / 2 < extent.high <= OLDEST:
+        return [extent.low // 5, OLDEST + 15]
     if extent.low >= 0 and extent.high >= 50 and (extent.long_tailed or extent.median < extent.high / 20):
         return [0, extent.high * (100 if extent.high >= 1000 else 10)]
     return None

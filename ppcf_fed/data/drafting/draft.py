@@ -53,6 +53,7 @@ class _Layout(NamedTuple):
     patient_id: str | None
     maybe_id: str | None  # whose cells will tell
     other_ids: list[str]  # that must not repeat, since nobody said who a patient is
+    hospital: str | None  # the column at each value of which the ids may start anew
     usable: list[str]
     left_out: dict[str, str]
     opened: dict[str, str | None]  # by the user, each with its direction
@@ -157,7 +158,8 @@ def _layout(sheet: Sheet, target: str, chosen: Sequence[str] | None, options: _O
     if len(usable) >= MAX_COLUMNS:
         raise InputError(f"{sheet.source}: over {MAX_COLUMNS} columns. Choose some with --columns A,B,C.")
     opened = {names[positions[name]]: direction for name, direction in options.mutable.items()}
-    return _Layout(names, target, patient_id, maybe_id, other_ids, usable, left_out, opened)
+    hospital = None if options.is_said else ids.hospital_column(others)
+    return _Layout(names, target, patient_id, maybe_id, other_ids, hospital, usable, left_out, opened)
 
 
 def _can_be_a_name(heading: str) -> bool:
@@ -166,7 +168,7 @@ def _can_be_a_name(heading: str) -> bool:
 
 def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
     names, target = layout.names, layout.target
-    needed = [target, layout.patient_id, layout.maybe_id, *layout.other_ids, *layout.usable]
+    needed = [target, layout.patient_id, layout.maybe_id, layout.hospital, *layout.other_ids, *layout.usable]
     read = {name: names.index(name) for name in filter(None, needed)}
     body = sheet.read(sorted(read.values()), [read[target]])
     if body.faults:
@@ -211,17 +213,8 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
         )
     outcome = clinical.outcome(target, target_keys["categories"], positive, wanted)
     columns = _with_advice(found, outcome, layout.opened)
-    for name, keys in columns.items():
-        # Where knowledge gives the healthy direction but not its effect on this outcome, the table may.
-        if (
-            wanted is None
-            and "direction" in keys
-            and "risk" not in keys
-            and clinical.is_measure(name)
-            and found[name].median is not None
-        ):
-            rises = interview.risk_rises(name, found[name], target, positive)
-            keys |= clinical.risk(keys["direction"]) if rises == (keys["direction"] == "down") else {}
+    if wanted is None:
+        _add_seen_risks(interview, found, columns, target, positive)
     columns[target] = target_keys
     noise = math.floor(survey.cost**-0.5 * 1000) / 1000  # down, so that it never says less than was spent
     cost = DraftCost(noise_multiplier=noise, delta=delta, patient_id=patient_id, id=survey.draw_id())
@@ -259,6 +252,12 @@ def _join_rows(
         )
         patients = ids.read_ids(cells[patient_id], case_matters=options.id_case == "matters")
         survey.keep_one_row_each(patients)
+        if layout.hospital and ids.restart_at_each(patients, ids.read_ids(cells[layout.hospital])):
+            raise InputError(
+                f"{source}: {patient_id!r} repeats, but never within one {layout.hospital!r}. Give "
+                "--each-row-is-a-patient if each hospital numbers its own patients, and otherwise "
+                f"--patient-id {patient_id}."
+            )
     for name in unused:
         pairs = np.c_[ids.read_ids(cells[name]), patients][~np.isnan(patients)]
         if (count := ids.most_rows(np.unique(pairs, axis=0)[:, 0])) > 1:
@@ -292,6 +291,24 @@ def _columns(
     if len(found) + derived.MOST_SPANS + 1 < MAX_COLUMNS:
         derived.add_spans(interview, found, taken)
     return found, left_out
+
+
+def _add_seen_risks(
+    interview: Interview,
+    found: dict[str, Drafted],
+    columns: dict[str, facts.Keys],
+    target: str,
+    positive: str,
+) -> None:
+    """Say that the risk falls in a measure's healthy direction, where the table bears that out."""
+    for name, keys in columns.items():
+        unsettled = (
+            "direction" in keys and "risk" not in keys and "range" in keys and clinical.is_measure(name)
+        )
+        if unsettled and interview.risk_rises(name, found[name], target, positive) == (
+            keys["direction"] == "down"
+        ):
+            keys.update(clinical.risk(keys["direction"]))
 
 
 def _with_advice(

@@ -171,7 +171,7 @@ class Survey:
         return self._noisy(_binned(end - start, np.ones(len(start), np.int64), edges), {}, cost)
 
     def bmi_factors(self, shapes: dict[str, Shape], factors: list[float], cost: float) -> Noisy:
-        """Of those with an index, whose weight and height give it by each factor, and last whose do by none."""
+        """The indices that weight and height give by each factor, and last those that they do not give."""
         index, weight, height = (self._by_patient(n, self._column(n).numbers(s)) for n, s in shapes.items())
         with np.errstate(all="ignore"):
             fits = np.abs(np.outer(weight / height**2 / index, factors) - 1) < 0.03

@@ -91,6 +91,12 @@ def is_sure_id(heading: str) -> bool:
     return any(re.fullmatch(pattern, words(heading)) for pattern in _SURE_IDS)
 
 
+def hospital_column(headings: Sequence[str]) -> str | None:
+    """The column that says which hospital a row is from."""
+    pattern = rf"(study )?(hospital|hosp|site|clinic|cent(er|re)|facility)( ?({NUMBER}|name))?"
+    return next((heading for heading in headings if re.fullmatch(pattern, words(heading))), None)
+
+
 def maybe_id(headings: Sequence[str]) -> str | None:
     """The first column after any numbers of rows or visits, unless it plainly holds something else."""
     for heading in headings:
@@ -119,6 +125,12 @@ def read_ids(cells: Cells, *, case_matters: bool = False) -> Floats:
 def most_rows(ids: Floats) -> int:
     """The most rows that one id has."""
     return int(np.unique(ids[~np.isnan(ids)], return_counts=True)[1].max(initial=0))
+
+
+def restart_at_each(ids: Floats, hospitals: Floats) -> bool:
+    """Whether many ids repeat, but none within a hospital, as where each numbers its patients from 1."""
+    pairs = np.c_[ids, hospitals][~np.isnan(ids)]
+    return len(np.unique(pairs[:, 0])) < 0.9 * len(pairs) and len(np.unique(pairs, axis=0)) == len(pairs)
 
 
 def require_plain_ids(cells: Cells, id_case: str | None, place: str, remedy: str) -> None:

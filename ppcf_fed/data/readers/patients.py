@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from ppcf_fed.data.readers.cells import Identifier
 from ppcf_fed.data.readers.ids import (
-    FEWEST_IDS,
     Identity,
-    distinct_codes,
+    hospital_column,
     is_sure_id,
+    look_like_ids,
     maybe_id,
     most_rows,
     named_ids,
     read_ids,
     require_plain_ids,
+    restart_at_each,
 )
 from ppcf_fed.data.readers.named import Table
 from ppcf_fed.data.readers.sheet import Body, Cells, Sheet, loosely
@@ -45,6 +46,7 @@ class Patients:
     repeats: int = 0
     # The file's columns that look like ids, if nobody said who a patient is. Other files may repeat them.
     unused_ids: dict[str, Floats] = field(default_factory=dict)
+    numbered_by: str | None = None  # a column of hospitals, at each of which the ids seem to start anew
 
     def take(self, which: NDArray[np.bool_] | Ints) -> "Patients":
         ids = None if self.ids is None else self.ids[which]
@@ -95,15 +97,17 @@ def read_patients(
     if patient_id:
         columns[f"{patient_id} "] = Identifier(skip_unknown_outcomes, identity.id_case == "matters")
     sheet = open_sheet(table, columns, encoding)
-    rows, id_cells = _read_with(
-        sheet, columns, [patient_id] if patient_id else _suspects(sheet, schema, identity), tolerance
-    )
-    unused = {}
+    hospital = None if site else hospital_column(sheet.names)
+    more = list(filter(None, [patient_id, hospital])) if patient_id else _suspects(sheet, schema, identity)
+    rows, id_cells = _read_with(sheet, columns, more, schema.target, tolerance)
+    unused, numbered_by = {}, None
     if patient_id:
         place = f"{table}, column {patient_id!r}"
         require_plain_ids(id_cells[patient_id], identity.id_case, place, _WHICH_CASE)
         if most_rows(rows[:, -1]) > 1:
             _require_counted_once(sheet, schema, patient_id)
+            if hospital in id_cells and restart_at_each(*map(read_ids, id_cells.values())):
+                numbered_by = hospital
     elif not identity.is_said:
         unused = _unused_ids(sheet, id_cells)
         require_no_repeats(unused, str(table))
@@ -113,7 +117,12 @@ def read_patients(
     homes = rows[:, len(schema.columns)].astype(np.int64) if site else np.zeros(len(rows), np.int64)
     ids = rows[:, -1].astype(np.uint64) if patient_id else None
     patients = Patients(
-        schema.codes(rows), homes, ids, without_outcome=len(known) - len(rows), unused_ids=unused
+        schema.codes(rows),
+        homes,
+        ids,
+        without_outcome=len(known) - len(rows),
+        unused_ids=unused,
+        numbered_by=numbered_by,
     )
     if ids is None:
         return patients
@@ -150,14 +159,16 @@ def _suspects(sheet: Sheet, schema: Schema, identity: Identity) -> list[str]:
 def _unused_ids(sheet: Sheet, suspects: dict[str, Cells]) -> dict[str, Floats]:
     named = named_ids(sheet.names)
     return {
-        name: read_ids(cells)
-        for name, cells in suspects.items()
-        if name in named or distinct_codes(cells) > FEWEST_IDS
+        name: read_ids(cells) for name, cells in suspects.items() if name in named or look_like_ids(cells)
     }
 
 
 def _read_with(
-    sheet: Sheet, columns: dict[str, Column | Identifier], names: list[str], tolerance: float | None
+    sheet: Sheet,
+    columns: dict[str, Column | Identifier],
+    names: list[str],
+    target: str,
+    tolerance: float | None,
 ) -> tuple[Rows, dict[str, Cells]]:
     """The rows, and the raw cells of some more columns, in one pass over the file."""
     places, cells = locate(sheet.names, names, "")[0], dict[str, Cells]()
@@ -169,7 +180,12 @@ def _read_with(
 
     lenient = tolerance is not None
     rows = read_sheet(
-        replace(sheet, read=read), columns, training=True, lenient=lenient, tolerance=tolerance or 0
+        replace(sheet, read=read),
+        columns,
+        training=True,
+        lenient=lenient,
+        tolerance=tolerance or 0,
+        needed=[target],
     )
     return rows, cells
 
