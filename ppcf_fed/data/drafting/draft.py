@@ -56,7 +56,7 @@ class _Layout(NamedTuple):
     hospital: str | None  # the column at each value of which the ids may start anew
     usable: list[str]
     left_out: dict[str, str]
-    opened: dict[str, str | None]  # by the user, each with its direction
+    opened: Mapping[str, str | None]  # by the user, each with its direction
 
 
 def init(
@@ -312,7 +312,7 @@ def _add_seen_risks(
 
 
 def _with_advice(
-    found: dict[str, Drafted], outcome: clinical.Outcome, opened: dict[str, str | None]
+    found: dict[str, Drafted], outcome: clinical.Outcome, opened: Mapping[str, str | None]
 ) -> dict[str, facts.Keys]:
     columns, drafted = {}, {name: column.keys for name, column in found.items()}
     for name, keys in drafted.items():

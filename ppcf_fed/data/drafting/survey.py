@@ -249,4 +249,5 @@ def _days(column: _Column, order: str | None) -> Floats:
 
 def _binned(numbers: Floats, patients: Ints, edges: Floats) -> Floats:
     known = ~np.isnan(numbers)
-    return np.bincount(np.searchsorted(edges[1:-1], numbers[known]), patients[known], len(edges) - 1) * 1.0
+    bins = np.searchsorted(edges[1:-1], numbers[known])
+    return np.bincount(bins, patients[known], len(edges) - 1).astype(float)
