@@ -13,13 +13,13 @@ from ppcf_fed.errors import InputError
 NAN = np.nan
 STRICT = {
     "sex": Category(categories=("f", "m")),
-    "age": Number(range=(20, 100), decimals=0),
+    "age": Number(range=(20, 100), decimals=0, unit="years"),
     "ejection": Number(range=(0, 1), decimals=2, missing=True),
 }
 LOOSE = {"outside": "clip", "text": "blank"}
 DRAFTED = {
     "sex": Category(categories=("f", "m", "other"), other="other", missing=True),
-    "age": Number(range=(20, 100), decimals=0, **LOOSE),
+    "age": Number(range=(20, 100), decimals=0, unit="years", **LOOSE),
     "ejection": Number(range=(0, 1), decimals=2, **LOOSE),
 }
 HEADER = "id,sex,age,ejection"
@@ -52,6 +52,7 @@ def table(tmp_path_factory):
         ("2,f\udce9,50,0.3", "not text in the UTF-8 encoding"),
         ("Number,Sex at birth,Age (years),LVEF", "looks like a row of labels"),
         (",,years,fraction", "looks like a row of labels"),
+        (",,years,-", "looks like a row of labels"),
         (HEADER, "looks like a row of labels"),
         (",Total,110,", "looks like a row of totals"),
         ("Mean,,55,0.4", "looks like a row of totals"),

@@ -463,7 +463,7 @@ def test_a_category_that_differs_on_purpose_is_other(cell, declared):
 
 
 def test_text_among_numbers_is_blank_if_asked_unless_it_holds_a_patients_measurement(tmp_path, caplog):
-    (path := tmp_path / "a.csv").write_text("x,born\n12 kg,1980-02-30\npending,1980-02-03\n7,?\n")
+    (path := tmp_path / "a.csv").write_text("x,born\n12 kg,1980-02-30\nV58,1980-02-03\n7,?\n")
     columns = {
         "x": Number(range=(0, 5000), text="blank"),
         "born": Number(range=(1900, 2030), date="year", text="blank"),
@@ -473,7 +473,7 @@ def test_text_among_numbers_is_blank_if_asked_unless_it_holds_a_patients_measure
     rows, faults = read_each(path, columns)
     assert_array_equal(rows, [[NAN, 1980], [7, NAN]])
     assert "'12 kg' is not a number" in faults[0]
-    assert "in 1 of the rows, such as 'pending' in line 3" in caplog.text
+    assert "in 1 of the rows, such as 'V58' in line 3" in caplog.text
     assert "is not a number" in refusal(partial(read_table, training=True), path, {"x": GAIN})
 
 

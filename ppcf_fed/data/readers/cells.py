@@ -227,9 +227,9 @@ class _NumberReader:
         try:
             value = date_value(fold(text), column) if column.date else self._number(text)
         except ValueError:
-            # A text with a digit holds a measurement, and its patient should not be scored without it.
-            stray = self.training or not any(map(str.isdigit, text))
-            if column.text == "blank" and stray and not (column.date and readings(fold(text))):
+            # A date or a measurement that is in doubt is no stray text: its patient's score would lack it.
+            doubtful = readings(fold(text)) if column.date else not self.training and quantity(text)
+            if column.text == "blank" and not doubtful:
                 return math.nan
             raise
         return value if column.holds(np.array(value)) else self._outside(value)

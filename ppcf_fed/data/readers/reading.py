@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ppcf_fed.data.readers.cells import MAX_FAULTS, Identifier, is_blank, parse_cells, quantity, slip_for
+from ppcf_fed.data.readers.cells import (
+    MAX_FAULTS,
+    Identifier,
+    is_blank,
+    parse_cells,
+    quantity,
+    slip_for,
+    unit_key,
+)
 from ppcf_fed.data.readers.sheet import FAULTS_SHOWN, Body, Cells, Sheet
 from ppcf_fed.data.schema import Category, Column, Number, Rows
 from ppcf_fed.errors import InputError
@@ -216,6 +224,8 @@ class Reading:
         labels = sum(parsed.passes(rows, parsed.undeclared, _is_words) for parsed in columns) >= 2
         labels &= sum(parsed.passes(rows, np.isnan(parsed.values), _is_words) for parsed in columns) >= 1
         for parsed in numbers:
+            labels |= parsed.passes(rows, parsed.undeclared, _is_unit)
+        for parsed in numbers:
             labels &= parsed.passes(rows, parsed.undeclared, lambda text, _: not quantity(text))
         for at in np.flatnonzero(labels | totals).tolist():
             place = f"{self._sheet.source}, {self._body.place(rows[at])}"
@@ -225,6 +235,10 @@ class Reading:
 
 def _is_total(text: str, column: Column) -> bool:
     return bool(_TOTAL.fullmatch(text))
+
+
+def _is_unit(text: str, column: Column) -> bool:
+    return isinstance(column, Number) and column.unit is not None and unit_key(text) == unit_key(column.unit)
 
 
 def _is_words(text: str, column: Column) -> bool:
