@@ -18,7 +18,7 @@ import ppcf_fed
 from benchmarks.datasets import load_dataset
 from benchmarks.optimum import least_distance, too_many_to_try
 from ppcf_fed.data.schema import Codes
-from ppcf_fed.explain.explainer import answer
+from ppcf_fed.explain.answers import answer
 from ppcf_fed.explain.methods import dice
 from ppcf_fed.explain.query import Query
 from ppcf_fed.provider import Provider

@@ -12,14 +12,15 @@ if TYPE_CHECKING:
     from ppcf_fed.data.drafting.draft import init
     from ppcf_fed.errors import InputError
     from ppcf_fed.evaluation.attacks.direct import attack
-    from ppcf_fed.provider import load
+    from ppcf_fed.provider import Explainer, load
     from ppcf_fed.running import run
     from ppcf_fed.simulation.checking import check
 
-__all__ = ["InputError", "attack", "check", "evaluate", "fit", "init", "load", "run"]
+__all__ = ["Explainer", "InputError", "attack", "check", "evaluate", "fit", "init", "load", "run"]
 
 # Imported on first use, so that explaining a decision never waits for torch or Flower.
 _HOMES = {
+    "Explainer": "provider",
     "InputError": "errors",
     "attack": "evaluation.attacks.direct",
     "check": "simulation.checking",

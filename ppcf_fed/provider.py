@@ -2,8 +2,8 @@
 
 import heapq
 import logging
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 
@@ -17,9 +17,12 @@ from ppcf_fed.data.readers.tables import read_each, read_table
 from ppcf_fed.data.schema import Category, Codes, Rows
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.explain import wording
-from ppcf_fed.explain.explainer import Explanation, explain
+from ppcf_fed.explain.explainer import explain
+from ppcf_fed.explain.outside import OutsideModel
+from ppcf_fed.explain.records import Explanation, Unanswered
 from ppcf_fed.explain.request import Request, checked, read_request
 from ppcf_fed.explain.task import Task
+from ppcf_fed.frozen import Floats
 from ppcf_fed.policy import Policy
 from ppcf_fed.release.frames import to_frame, typed_categories, write_csv
 from ppcf_fed.release.model import Release
@@ -34,20 +37,6 @@ MAX_SAMPLE = 100_000_000
 
 Patients: TypeAlias = "pd.DataFrame | str | Path"
 Where = Mapping[str, object] | None
-
-
-@dataclass(frozen=True)
-class Unanswered:
-    """What stands in place of an explanation for a row that could not be read."""
-
-    row: int
-    risk: None = None
-    decision: None = None
-    reason: str = ""
-    counterfactuals: list[Any] = field(default_factory=list)
-
-    def as_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
 
 
 class Provider:
@@ -88,9 +77,10 @@ class Provider:
         if self.policy.hide_risk:
             raise InputError("predict_proba: this release was loaded with `hide_risk`. Use `predict`.")
         table = self._screen_and_warn(patients)
-        codes = self.task.schema.codes(table.rows)
-        chances = outcome_chances(self.release, codes, self.task.classifier.risk(codes))
-        return table.spread(chances[:, np.argsort(self._outcomes)], np.nan)
+        return table.spread(self._chances(table.rows)[:, np.argsort(self._outcomes)], np.nan)
+
+    def _chances(self, rows: Rows) -> Floats:
+        return outcome_chances(self.release, self.task.schema.codes(rows), self.task.risks(rows))
 
     @property
     def _outcomes(self) -> NDArray[Any]:
@@ -117,15 +107,20 @@ class Provider:
     def explain(
         self, patients: Patients, k: int | None = None, method: str | None = None, **limits: Any
     ) -> "pd.DataFrame":
-        """As `predict`, with `reason` and up to k `counterfactuals`, each its `changes` and its `risk`.
+        """As `predict`, with up to k `counterfactuals` and the other keys of `ppcf explain --json`.
 
-        `limits` are `fixed`, `ranges`, `max_changes`, `weights`, `margin` and `dice`.
+        `limits` are `fixed`, `ranges`, `max_changes`, `weights`, `margin`, `confidence` and `dice`.
+
+        Example:
+            release.explain(patients, k=2, fixed=["hdl"]).counterfactuals
         """
         records = [explanation.as_dict() for explanation in self.explanations(patients, k, method, **limits)]
-        kinds = {"row": int, "risk": float, "decision": int, "reason": object, "counterfactuals": object}
-        if any(record["decision"] is None for record in records):
-            kinds["decision"] = float
-        return _frame({n: np.fromiter((r[n] for r in records), kind) for n, kind in kinds.items()}, patients)
+        names = [field.name for field in fields(Explanation) if field.name != "notice" or self.task.outside]
+        kinds = dict.fromkeys(names, object) | {"row": int, "risk": float, "confidence": float}
+        kinds["decision"] = float if any(record["decision"] is None for record in records) else int
+        return _frame(
+            {n: np.fromiter((r.get(n) for r in records), kind) for n, kind in kinds.items()}, patients
+        )
 
     def explanations(
         self, patients: Patients, k: int | None = None, method: str | None = None, **limits: Any
@@ -166,7 +161,7 @@ class Provider:
         return explain(self.task, rows, request, self.policy)
 
     def predictions(self, rows: Rows) -> dict[str, NDArray[Any]]:
-        risks = self.task.classifier.risk(self.task.schema.codes(rows))
+        risks = self.task.risks(rows)
         shown = np.full(len(risks), np.nan) if self.policy.hide_risk else risks
         return {"row": np.arange(len(risks)), "risk": shown, "decision": self.task.flagged(risks).astype(int)}
 
@@ -219,6 +214,52 @@ class Provider:
         if faults:
             raise InputError(f"where, column {name!r}: {faults[0]}")
         return schema.names.index(name), int(categorical[name].codes(values)[0])
+
+
+class Explainer(Provider):
+    """Explains a model of your own, under a release's rules and with its synthetic rows as the background.
+
+    The promise of privacy covers those rows, and not the model. Its answers' confidence is unknown.
+
+    Args:
+        model: Anything whose `predict_proba` takes a frame of the schema's predictors, or an ONNX file.
+        release: What `fit` or `load` returned, or a release's folder.
+        threshold: The risk from which the model flags a patient.
+        classes: The outcomes in the order of the model's columns, if its `classes_` do not say.
+        dtypes: The types of the frame that the model was fitted to, if they are not those that pandas reads.
+        policy: As for `load`.
+
+    Example:
+        explainer = ppcf_fed.Explainer(pipeline, release, threshold=0.2)
+        explainer.describe(patients, k=4)
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        release: Provider | Release | str | Path,
+        threshold: float = 0.5,
+        *,
+        classes: Sequence[object] | None = None,
+        dtypes: Mapping[str, Any] | None = None,
+        **policy: Any,
+    ) -> None:
+        if isinstance(release, str | Path):
+            release = open_release(Path(release))
+        elif isinstance(release, Provider):
+            release, policy = release.release, release.policy.model_dump() | policy
+        elif not isinstance(release, Release):
+            raise InputError("release: give the model first, and then what `fit` or `load` returned.")
+        super().__init__(release, checked(Policy, policy))
+        schema, dtypes = self.task.schema, release.dtypes if dtypes is None else dict(dtypes)
+        # Typical values, as an encoder may refuse a category that it never met.
+        typical = [self.task.quantiles(column, np.full(3, 0.5)) for column in range(len(schema.names))]
+        self.model = OutsideModel(model, schema, threshold, classes, dtypes, np.transpose(typical))
+        self.task = Task(release, self.model)
+        self.manifest = release.manifest.model_copy(update={"threshold": self.model.threshold})
+
+    def _chances(self, rows: Rows) -> Floats:
+        return self.model.chances(self.task.schema.codes(rows), rows)
 
 
 def _frame(columns: dict[str, NDArray[Any]], patients: Patients) -> "pd.DataFrame":

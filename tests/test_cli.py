@@ -27,8 +27,8 @@ def test_explain_speaks_plain_words_or_json(ppcf, quickstart):
     assert words.startswith("Patient 0: flagged. The model puts the risk of diabetes at ")
     assert words.count(". If ") == 2
     _, line, _ = ppcf("explain", quickstart.folder, PATIENT, "--json")
-    assert list(json.loads(line)) == ["row", "risk", "decision", "reason", "counterfactuals"]
-    assert [json.loads(line)] == quickstart.explain(pd.read_csv(PATIENT)).to_dict("records")
+    assert set(json.loads(line)) > {"row", "risk", "decision", "reason", "counterfactuals", "factors"}
+    assert [json.loads(line)] == [found.as_dict() for found in quickstart.explanations(pd.read_csv(PATIENT))]
 
 
 def test_sample_gives_new_rows_each_time_unless_seeded(ppcf, quickstart):

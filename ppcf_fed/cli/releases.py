@@ -61,17 +61,21 @@ def explain(
     weight: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN=WEIGHT", help="How hard a change is. The usual is 1.")
     ] = None,
+    confidence: options.Confidence = None,
     margin: options.Margin = None,
     method: options.Method = None,
     dice: options.Dice = None,
     dice_weights: options.DiceWeights = None,
+    model: options.Model = None,
+    threshold: options.Threshold = None,
+    classes: options.Classes = None,
     encoding: Encoding = "utf-8",
 ) -> None:
     """Say what would have changed each patient's decision."""
     from ppcf_fed import progress
     from ppcf_fed.explain import wording
 
-    provider = ppcf_fed.load(release)
+    provider = options.provider(release, model, threshold, classes)
     columns, spans = provider.task.schema.columns, dict[str, list[str]]()
     for name, ends in (pair("--range", text, "COLUMN=LOW:HIGH", columns) for text in ranges or []):
         whole = ends in getattr(columns.get(name), "categories", ())  # a category may hold a colon
@@ -83,6 +87,7 @@ def explain(
         max_changes=max_changes,
         weights=dict(pair("--weight", text, "COLUMN=WEIGHT", columns) for text in weight or []),
         margin=margin,
+        confidence=confidence,
         **options.method(method, dice, dice_weights),
     )
     table = provider.screen(patients, encoding)

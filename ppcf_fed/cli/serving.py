@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-import ppcf_fed
 from ppcf_fed.cli import options
 
 app = typer.Typer()
@@ -34,17 +33,22 @@ def serve(
         bool,
         typer.Option("--both-outcomes", help="Also tell those with the wanted outcome what would lose it."),
     ] = False,
+    confidence: options.Confidence = None,
     margin: options.Margin = None,
     method: options.Method = None,
     dice: options.Dice = None,
     dice_weights: options.DiceWeights = None,
+    model: options.Model = None,
+    threshold: options.Threshold = None,
+    classes: options.Classes = None,
 ) -> None:
     """Answer POST /predict and POST /explain, with a page for patients at /."""
     from ppcf_fed.serving import hosting
     from ppcf_fed.serving.keys import Keys
 
     terms = {"max_k": max_k, "hide_risk": hide_risk, "both_outcomes": both_outcomes, "margin": margin}
-    provider = ppcf_fed.load(release, **terms, **options.method(method, dice, dice_weights))
+    terms |= {"confidence": confidence} | options.method(method, dice, dice_weights)
+    provider = options.provider(release, model, threshold, classes, **terms)
     hosting.serve(provider, host, port, None if keys is None else Keys(keys), tls)
 
 

@@ -7,7 +7,7 @@ from ppcf_fed.evaluation import scores
 from ppcf_fed.evaluation.classifier import classifier_figures, group_figures
 from ppcf_fed.evaluation.scores import FEWEST, Mask, share_figures
 from ppcf_fed.evaluation.scores import Figures as Figures
-from ppcf_fed.explain.explainer import answer
+from ppcf_fed.explain.answers import answer
 from ppcf_fed.explain.metrics import answer_figures, mean
 from ppcf_fed.explain.query import Query
 from ppcf_fed.explain.request import USUAL_K, Request

@@ -18,7 +18,10 @@ def answer_figures(query: Query, owners: Ints, rows: Codes) -> dict[str, float |
     return {
         "coverage": mean(counts > 0),
         "coverage_of_k": mean(counts == query.request.k),
-        "validity": mean(query.wins(rows) & query.permits(owners, rows).all(axis=1)),
+        "validity": mean(
+            (task.flagged(query.scores(owners, rows)[0]) == query.wanted)
+            & query.keeps_the_rules(owners, rows)
+        ),
         "proximity": mean(task.distance(own, rows)),
         "sparsity": mean((rows != own).sum(axis=1)),
         "diversity": mean(task.distance(rows[pairs[0]], rows[pairs[1]])),

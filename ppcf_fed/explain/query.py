@@ -1,106 +1,274 @@
-"""Some patients under one request: where each may go, and which rows would do."""
+"""Some patients under one request: where each may go, and which rows would do.
+
+A method proposes what a patient *does*. The query *completes* such a row with what follows from it, and
+judges the completed row.
+"""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppcf_fed.data.schema import Codes, Rows
+from ppcf_fed.data.schema import Codes, Number, Rows
+from ppcf_fed.explain.mending import mended
 from ppcf_fed.explain.request import Request
-from ppcf_fed.explain.rules import SLACK
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Floats, Ints
 
 # Rows, after the position of the patient whom each is for: its *owner*.
 Candidates = tuple[Ints, Codes]
 
+AIMED_TAIL = 0.02  # of the synthetic residuals, where one change by itself stops
+STRANGE_TAIL = 0.01  # and where an answer's changes together make it unusual
+TINY = 1e-12
+FORBIDDEN = -100.0  # the lead of a row that breaks a rule
+PROBES = np.linspace(0, 1, 13)
+
 
 class Query:
-    """`wanted` is the decision to reach. Methods move from `start`: `own`, within the request's ranges."""
+    """`wanted` is the decision to reach. Methods move from `start`: `own`, within the request's ranges.
 
-    def __init__(self, task: Task, request: Request, patients: Rows, own: Codes, wanted: int) -> None:
-        self.task, self.request, self.own, self.wanted = task, request, own, wanted
+    `sureness` is how many standard deviations past the threshold each patient's answers must lie. It is
+    the request's confidence unless given. Without `usual`, answers need not be like the population.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        request: Request,
+        patients: Rows,
+        own: Codes,
+        wanted: int,
+        sureness: Floats | float | None = None,
+        *,
+        usual: bool = True,
+    ) -> None:
+        self.task, self.request, self.own, self.wanted, self.usual = task, request, own, wanted, usual
         self.patients, self.everyone = patients, np.arange(len(own))
+        self.schema, self.k, self.population = task.schema, request.k, task.synthetic
+        if sureness is None:
+            sureness = sureness_of(request.confidence) if task.uncertainty else 0
+        self.sureness = np.zeros(len(own)) + sureness
+        self._doubting, self._linked = self.sureness.any(), usual and task.links.linked.any()
+        self.has_consequences = self._linked or bool(task.rules)
+        self._excused = task.rules.broken(own)  # what the patient's own row breaks already
+        # Whether the gains of single changes add up exactly.
+        self.exact = task.additive and not self._doubting and not self.has_consequences
         self._sign = 1 if wanted else -1
         self._goal = min(max(task.threshold + self._sign * request.margin, 1e-15), 1 - 1e-15)
         self.weights = np.ones(own.shape[1])
         self.weights[list(request.weights)] = list(request.weights.values())
-        rules = task.rules
-        self.low, self.high = rules.bounds(patients, own)
+
+        self.low, self.high = task.moves.bounds(patients, own)
         self.high[:, request.fixed] = -1
-        columns, codes = rules.option_columns, rules.option_codes
-        self.options = (
-            rules.transitions(own) & (self.low[:, columns] <= codes) & (codes <= self.high[:, columns])
-        )
+        self._may_turn = task.moves.mutable.copy()
+        self._may_turn[[*request.fixed, *request.ranges]] = False
+        self.options = task.moves.transitions(own) & self._options_within_bounds()
         self.start, self.forced = own.copy(), np.zeros(own.shape, bool)
         for column, allowed in request.ranges.items():
             narrow = self._narrow_number if task.numeric[column] else self._narrow_category
             narrow(column, patients[:, column], allowed)
+        # What follows keeps only to the rules. What the patient does is narrowed further.
+        self._least, self._most, self._allowed = self.low.copy(), self.high.copy(), self.options.copy()
+        self._narrow_to_sound_advice()
+        if task.rules:
+            self._narrow_to_the_rules()
+        for column in request.ranges:
+            if not task.numeric[column]:
+                self._start_at_best_category(column)
 
-    def wins(self, rows: Codes) -> NDArray[np.bool_]:
-        return np.asarray((self.task.classifier.risk(rows) >= self._goal) == self.wanted)
+    def among(self, patients: Ints, sureness: Floats | float | None = None, *, usual: bool = True) -> "Query":
+        """The same request for some of the patients, on other terms."""
+        rows, own = self.patients[patients], self.own[patients]
+        return Query(self.task, self.request, rows, own, self.wanted, sureness, usual=usual)
 
-    def lead(self, rows: Codes) -> Floats:
-        """How far each row is past the goal, in log-odds."""
-        return self._sign * (self.task.classifier.log_odds(rows) - math.log(self._goal / (1 - self._goal)))
+    def completed(self, owners: Ints, rows: Codes) -> Codes:
+        """The rows with all that follows from their changes."""
+        if self._linked:
+            rows = self._with_links(owners, rows)
+        if not self.task.rules:
+            return rows
+        own = self.own[owners]
+        rows = self.task.rules.derive(rows, since=own)
+        return mended(self.task, own, rows, lambda which, tried: self._may_follow(owners[which], tried))
 
-    def gains(self, rows: Codes, columns: Ints, codes: Ints) -> Floats:
-        """The lead that each row gains if one column alone takes a code.
+    def scores(self, owners: Ints, whole: Codes) -> tuple[Floats, Floats]:
+        """The risk of completed rows, and how far each is past the threshold in log-odds."""
+        risks, log_odds = self.task.scores(self.patients, self.own, owners, whole)
+        return risks, self._sign * (log_odds - logit(self.task.threshold))
 
-        `codes` has the shape rows by columns by codes to try. `columns` may differ from row to row.
+    def lead(self, owners: Ints, rows: Codes) -> Floats:
+        """How far each row is past all that is asked of it, in log-odds. It wins if that is positive."""
+        whole = self.completed(owners, rows)
+        risks, gap = self.scores(owners, whole)
+        lead = gap - self._sign * (logit(self._goal) - logit(self.task.threshold))
+        # The risk has the last word, as it has in a prediction.
+        lead = np.where((risks >= self._goal) == self.wanted, np.maximum(lead, TINY), np.minimum(lead, -TINY))
+        if self._doubting:
+            lead = np.minimum(lead, gap - self.sureness[owners] * self.task.doubt(whole))
+        return np.where(self._possible(owners, whole), lead, FORBIDDEN) if self.task.rules else lead
+
+    def wins(self, owners: Ints, rows: Codes) -> NDArray[np.bool_]:
+        return self.lead(owners, rows) > 0
+
+    def gains(self, owners: Ints, rows: Codes, columns: Ints, codes: Ints) -> tuple[Floats, Floats]:
+        """Each row's lead, and what it gains if one column alone takes a code.
+
+        `codes` has the shape rows by columns by codes to try. One that repeats the last costs nothing.
         """
-        each, places = np.arange(len(rows))[:, None], np.arange(codes.shape[1])
-        if self.task.additive:
-            tried = np.concatenate([rows[each, columns][:, :, None], codes], axis=2)
-            heights = self.task.classifier.curve(columns[..., None], tried)
-            return self._sign * (heights[:, :, 1:] - heights[:, :, :1])
-        gains, columns = np.zeros(codes.shape), np.broadcast_to(columns, (len(rows), len(places)))
-        which = np.nonzero(codes != rows[each, columns][:, :, None])
-        moved = rows[which[0]]
-        moved[np.arange(len(moved)), columns[which[:2]]] = codes[which]
-        leads = self.lead(np.concatenate([rows, moved]))
-        gains[which] = leads[len(rows) :] - leads[which[0]]
-        return gains
+        tried = np.concatenate([rows[:, columns, None], codes], axis=2)
+        fresh = codes != tried[:, :, :-1]
+        row, place, step = np.nonzero(fresh & (codes != tried[:, :, :1]))
+        moved = rows[row]
+        moved[np.arange(len(row)), columns[place]] = codes[row, place, step]
+        leads = self.lead(np.concatenate([owners, owners[row]]), np.concatenate([rows, moved]))
+        gains = np.zeros(tried.shape)
+        gains[row, place, step + 1] = leads[len(rows) :] - leads[row]
+        latest = np.maximum.accumulate(fresh * np.arange(1, tried.shape[2]), axis=2)
+        return leads[: len(rows)], np.take_along_axis(gains, latest, axis=2)
 
-    def efforts(self, owners: Ints, rows: Codes) -> Floats:
-        return self.task.efforts(self.own[owners], rows) * self.weights
+    def efforts(self, owners: Ints, whole: Codes) -> Floats:
+        """Completed rows by columns: each one's part of the distance, with the request's weights."""
+        return self.task.efforts(self.own[owners], whole) * self.weights
+
+    def distance(self, owners: Ints, rows: Codes) -> Floats:
+        return self.efforts(owners, self.completed(owners, rows)).sum(axis=1)
 
     def permits(self, owners: Ints, rows: Codes) -> NDArray[np.bool_]:
-        """Value by value: whether it keeps the schema's rules and the request's."""
-        allowed = (self.low[owners] <= rows) & (rows <= self.high[owners])
-        row, column = np.nonzero(allowed & ~self.task.numeric)
-        allowed[row, column] = self.options[
-            owners[row], self.task.rules.first_option[column] + rows[row, column]
-        ]
-        return np.where(rows == self.own[owners], ~self.forced[owners], allowed)
+        """Value by value: whether the patient may be told to take it."""
+        return self._within(owners, rows, self.low, self.high, self.options)
+
+    def keeps_the_rules(self, owners: Ints, whole: Codes) -> NDArray[np.bool_]:
+        """Which completed rows keep the schema's rules and the request's."""
+        few = (whole != self.own[owners]).sum(axis=1) <= self.request.max_changes
+        return few & self._possible(owners, whole)
+
+    def unusual(self, owners: Ints, whole: Codes) -> NDArray[np.bool_]:
+        """Which completed rows hold a new value that hardly anyone like the patient has."""
+        strange = self.task.residuals.strange(self.own[owners], whole, STRANGE_TAIL, grace=1)
+        return (strange & ~self.forced[:, self.task.moves.numbers][owners]).any(axis=1)
 
     def project(self, owners: Ints, rows: Codes) -> Codes:
         """The nearest rows whose every value is permitted."""
-        start, clipped = self.start[owners], np.minimum(np.maximum(rows, self.low[owners]), self.high[owners])
-        rows = np.where(self.task.numeric & (np.abs(clipped - rows) < np.abs(start - rows)), clipped, rows)
+        start = self.start[owners]
+        rows = np.where(rows == self.task.levels, start, rows)
+        rows = np.where(self.task.numeric, _nearest(rows, start, self.low[owners], self.high[owners]), rows)
         return np.where(self.permits(owners, rows), rows, start)
 
+    def _with_links(self, owners: Ints, rows: Codes) -> Codes:
+        numbers, rows = self.task.links.numbers, rows.copy()
+        own, values = self.own[:, numbers][owners], rows[:, numbers]
+        led = own + self.task.links.follow(values - own)
+        led = _nearest(led, own, self._least[:, numbers][owners], self._most[:, numbers][owners])
+        rows[:, numbers] = np.where(values == own, led, values)
+        return rows
+
+    def _possible(self, owners: Ints, whole: Codes) -> NDArray[np.bool_]:
+        broken = self.task.rules.broken(whole) & ~self._excused[owners]
+        return self._may_follow(owners, whole) & ~broken.any(axis=1)
+
+    def _may_follow(self, owners: Ints, whole: Codes) -> NDArray[np.bool_]:
+        """Which rows keep each column's own rules. A blank comes or goes only if a rule made it."""
+        allowed = self._within(owners, whole, self._least, self._most, self._allowed)
+        turned = (whole == self.task.levels) != (self.own == self.task.levels)[owners]
+        return (allowed | (turned & self._may_turn)).all(axis=1)
+
+    def _within(
+        self, owners: Ints, rows: Codes, low: Ints, high: Ints, options: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
+        allowed = (low[owners] <= rows) & (rows <= high[owners])
+        row, column = np.nonzero(allowed & ~self.task.numeric)
+        allowed[row, column] = options[owners[row], self.task.moves.first_option[column] + rows[row, column]]
+        return np.where(rows == self.own[owners], ~self.forced[owners], allowed)
+
+    def _options_within_bounds(self) -> NDArray[np.bool_]:
+        columns, codes = self.task.moves.option_columns, self.task.moves.option_codes
+        return (self.low[:, columns] <= codes) & (codes <= self.high[:, columns])
+
+    def _narrow_to_sound_advice(self) -> None:
+        """Unless the request forces it, no change goes against a known risk or to an unusual value."""
+        task, own = self.task, self.own
+        helps = task.moves.slope * self._sign
+        low, high = np.where(helps > 0, own + 1, 0), np.where(helps < 0, own - 1, task.levels)
+        if self.usual and len(numbers := task.moves.numbers):
+            values, least, most = own[:, numbers], self._least[:, numbers], self._most[:, numbers]
+            room = np.stack([values - least, most - values]).clip(min=0) * (least <= most)
+            down, up = task.links.reach(own, room, AIMED_TAIL).astype(np.int64)
+            lowest, highest = np.minimum(task.extremes[0], values), np.maximum(task.extremes[1], values)
+            low[:, numbers] = np.maximum(low[:, numbers], np.maximum(values - down, lowest))
+            high[:, numbers] = np.minimum(high[:, numbers], np.minimum(values + up, highest))
+        self.low = np.where(self.forced, self.low, np.maximum(self.low, low))
+        self.high = np.where(self.forced, self.high, np.minimum(self.high, high))
+        self.high[:, ~task.free] = -1
+        self.options &= self._options_within_bounds()
+
+    def _narrow_to_the_rules(self) -> None:
+        """Bring in each bound of a number that rules read, to the furthest value that they allow alone."""
+        read = np.isin(
+            np.arange(self.own.shape[1]), [c for rule in self.task.rules.rules for c in rule.columns]
+        )
+        movable = read & self.task.numeric & (self.low <= self.high)
+        for bounds, way in ((self.low, -1), (self.high, 1)):
+            owners, columns = np.nonzero(movable & (way * (bounds - self.start) > 0))
+            near, far = self.start[owners, columns], bounds[owners, columns]
+            while len(owners):
+                codes = near[:, None] + np.rint((far - near)[:, None] * PROBES).astype(np.int64)
+                whose = owners.repeat(len(PROBES))
+                rows = self.start[whose]
+                rows[np.arange(len(rows)), columns.repeat(len(PROBES))] = codes.ravel()
+                possible = self._possible(whose, self.completed(whose, rows)).reshape(codes.shape)
+                # Where none is possible by itself, one may be with another change.
+                each, last = np.arange(len(owners)), len(PROBES) - 1 - possible[:, ::-1].argmax(axis=1)
+                near, far = codes[each, last], codes[each, np.minimum(last + 1, len(PROBES) - 1)]
+                bounds[owners, columns] = near
+                owners, columns, near, far = (
+                    part[np.abs(far - near) > 1] for part in (owners, columns, near, far)
+                )
+
     def _narrow_number(self, column: int, values: Floats, ends: list[float]) -> None:
-        rules, own = self.task.rules, self.own[:, column]
-        least, most = np.clip(np.array(ends) * rules.scale[column] - rules.first[column], -1, 2.0**62)
+        spec, own = self.schema.specs[column], self.own[:, column]
+        assert isinstance(spec, Number)
+        least, most = spec.codes_within(*ends)
         under, over = values < ends[0], values > ends[1]
-        low = np.maximum(self.low[:, column], np.maximum(math.ceil(least - SLACK), under * (own + 1)))
-        high = np.minimum(self.high[:, column], math.floor(most + SLACK))
-        high = np.where(over, np.minimum(high, own - 1), high)
+        low = np.maximum(self.low[:, column], np.maximum(least, under * (own + 1)))
+        high = np.minimum(self.high[:, column], np.where(over, np.minimum(most, own - 1), most))
         self.low[:, column], self.high[:, column], self.forced[:, column] = low, high, under | over
-        self.start[:, column] = np.where((under | over) & (low <= high), np.clip(own, low, high), own)
+        moves = (under | over) & (low <= high) & self.task.free[column]
+        self.start[:, column] = np.where(moves, np.clip(own, low, high), own)
 
     def _narrow_category(self, column: int, values: Floats, listed: list[float]) -> None:
-        rules = self.task.rules
+        moves = self.task.moves
         self.forced[:, column] = ~np.isin(values, listed) & ~np.isnan(values)
-        if not len(places := np.flatnonzero(rules.option_columns == column)):
+        self.options &= (moves.option_columns != column) | np.isin(moves.option_codes, listed)
+
+    def _start_at_best_category(self, column: int) -> None:
+        if not (options := self.options[:, self.task.moves.option_columns == column]).size:
             return
-        codes = rules.option_codes[places]
-        self.options[:, places] &= np.isin(codes, listed)
-        gains = self.gains(self.own, np.array([column]), np.tile(codes, (len(values), 1, 1)))[:, 0]
-        best = np.where(self.options[:, places], gains, -np.inf).argmax(axis=1)
-        moves = self.forced[:, column] & self.options[:, places].any(axis=1)
-        self.start[moves, column] = best[moves]
+        codes = np.where(options, np.arange(options.shape[1]), self.start[:, column, None])
+        gains = self.gains(self.everyone, self.start, np.array([column]), codes[:, None])[1][:, 0]
+        moves = self.forced[:, column] & options.any(axis=1)
+        self.start[moves, column] = np.where(options, gains, -np.inf).argmax(axis=1)[moves]
+
+
+def _nearest(codes: Ints, stay: Ints, low: Ints, high: Ints) -> Ints:
+    """The nearest code from `low` to `high`, or `stay` if that is nearer or there is none."""
+    clipped = np.minimum(np.maximum(codes, low), high)
+    return np.where((low <= high) & (np.abs(clipped - codes) < np.abs(stay - codes)), clipped, stay)
+
+
+def logit(risk: float) -> float:
+    return math.log(risk / (1 - risk))
+
+
+def sureness_of(confidence: float) -> float:
+    """The standard deviations that give this chance. Any row that wins has an even one."""
+    return NormalDist().inv_cdf(min(max(confidence, 0.5), 1 - TINY))
+
+
+def confidence_of(sureness: Floats) -> Floats:
+    """The normal distribution function. SciPy's would take longer to import than an answer takes."""
+    return np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in sureness.tolist()])
 
 
 def joined(*parts: Candidates) -> Candidates:

@@ -1,52 +1,71 @@
-"""Why a patient has fewer than k answers, in plain words that claim no more than is known."""
-
-from collections.abc import Callable
+"""Why a patient has fewer than k answers, in words that claim no more than is known and give a next step."""
 
 import numpy as np
 
+from ppcf_fed.explain.answers import answer
 from ppcf_fed.explain.methods.actions import hopeless
-from ppcf_fed.explain.query import Candidates, Query
+from ppcf_fed.explain.query import Query
 from ppcf_fed.explain.request import Request
 from ppcf_fed.frozen import Ints
 
-ALREADY = "This patient already has the wanted outcome."
-_IMMOVABLE = "what is fixed, blank or limited by the rules"
+ALREADY = "The decision is already in your favour, so there is nothing to change for it."
+FIXED = "things that you cannot change"
+NEXT_STEP = "Check that your details are right, and ask your clinician what else could help."
 
 
-def reasons(query: Query, counts: Ints, answer: Callable[[Query], Candidates]) -> list[str | None]:
-    """For each patient, given how many answers they have. `answer` is asked what lifting the limits gives."""
-    limited, empty = np.zeros(len(counts), bool), np.flatnonzero(counts == 0)
+def reasons(query: Query, counts: Ints) -> list[str | None]:
+    """For each patient, given how many answers they have."""
+    task, request, empty = query.task, query.request, np.flatnonzero(counts == 0)
+    limited, kept_back, missed = np.zeros((3, len(counts)), bool)
+
+    def answered(lifted: Request) -> Ints:
+        return empty[answer(Query(task, lifted, query.patients[empty], query.own[empty], query.wanted))[0]]
+
     if len(empty) and _limits(query):
-        unlimited = Request(k=1, fixed=query.request.fixed)
-        owners, _ = answer(
-            Query(query.task, unlimited, query.patients[empty], query.own[empty], query.wanted)
-        )
-        limited[empty[owners]] = True
+        limited[answered(Request(k=1, fixed=request.fixed, confidence=0))] = True
+    if len(empty) and request.fixed:
+        kept_back[answered(Request(k=1, confidence=0))] = True
+    if len(empty) and request.method != "search":
+        missed[empty] = ~hopeless(query.among(empty, 0, usual=False))
+
+    def reason(patient: int, found: int) -> str:
+        if found:
+            return "No other option was found that differs enough from " + (
+                "these." if found > 1 else "this."
+            )
+        if conflict := _conflict(query, patient):
+            return conflict
+        if missed[patient]:
+            return f"The {request.method} method found no option. The default search may find one."
+        if limited[patient]:
+            return f"There is an option, but none was found within your limits: {_limits(query)}. Ease them."
+        if kept_back[patient]:
+            fixed = ", ".join(_title(query, column) for column in request.fixed)
+            return f"The options that were found all change something that you cannot ({fixed}). {NEXT_STEP}"
+        if task.additive or not task.mutable:
+            return f"No change within your reach would be enough: the decision rests on {FIXED}. {NEXT_STEP}"
+        return f"No change was found that would be enough: the decision may rest on {FIXED}. {NEXT_STEP}"
+
     return [
-        None if found == query.request.k else _reason(query, patient, found, limited=limited[patient])
+        None if found == request.k else reason(patient, found)
         for patient, found in enumerate(counts.tolist())
     ]
 
 
-def _reason(query: Query, patient: int, found: int, *, limited: bool) -> str:
+def _conflict(query: Query, patient: int) -> str | None:
+    """What makes the request impossible by itself."""
     request, forced = query.request, query.forced[patient]
-    if (stuck := forced & (query.start[patient] == query.own[patient])).any():
-        name = _label(query, column := int(stuck.argmax()))
+    derived = query.task.moves.mutable & ~query.task.free
+    if (stuck := forced & ~derived & (query.start[patient] == query.own[patient])).any():
+        name = _title(query, column := int(stuck.argmax()))
         if column in request.fixed:
-            return f"The request fixes {name}, which is outside the range that was asked for."
-        return f"The rules do not let {name} reach the range that was asked for."
+            return (
+                f"You cannot change {name}, yet it is outside the range that you asked for. Drop that range."
+            )
+        return f"No allowed change brings {name} into the range that you asked for. Try a wider range."
     if forced.sum() > request.max_changes:
-        return f"The request's ranges need {forced.sum()} changes, and it allows {request.max_changes}."
-    if found or (request.method != "search" and not hopeless(query)[patient]):
-        method = "search" if request.method == "search" else f"{request.method} method"
-        return (
-            f"The {method} found {f'only {found}' if found else 'none'} that the rules and the request allow."
-        )
-    if limited:
-        return f"There is an answer, but none was found within the limits of this request: {_limits(query)}."
-    if query.task.additive or not query.task.mutable:
-        return f"No allowed change was enough: {_IMMOVABLE} decides by itself."
-    return f"The search found no allowed change that was enough: {_IMMOVABLE} may decide by itself."
+        return f"Your ranges need {forced.sum()} changes, and you allow {request.max_changes}. Allow more."
+    return None
 
 
 def _limits(query: Query) -> str:
@@ -55,8 +74,8 @@ def _limits(query: Query) -> str:
         limits.append(f"at most {request.max_changes} change{'s' * (request.max_changes > 1)}")
     if request.margin:
         limits.append(f"a margin of {request.margin:g}")
-    return ", ".join([*limits, *(f"the range of {_label(query, column)}" for column in request.ranges)])
+    return ", ".join([*limits, *(f"the range of {_title(query, column)}" for column in request.ranges)])
 
 
-def _label(query: Query, column: int) -> str:
-    return query.task.schema.specs[column].label or query.task.schema.names[column]
+def _title(query: Query, column: int) -> str:
+    return query.schema.title(query.schema.names[column])

@@ -11,7 +11,7 @@ from ppcf_fed.data.readers.cells import fold, parse_cells
 from ppcf_fed.data.schema import MAX_CATEGORIES, MAX_COLUMNS, Category, Column, Schema
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.frozen import Frozen, Record
-from ppcf_fed.policy import MAX_K, Dice, Margin, Method, Policy
+from ppcf_fed.policy import MAX_K, USUAL_CONFIDENCE, Confidence, Dice, Margin, Method, Policy
 from ppcf_fed.release.model import Manifest
 
 USUAL_K = 4
@@ -36,6 +36,9 @@ class Limits(Frozen):
         {}, description="By column, how hard a change is for this patient. The usual is 1"
     )
     margin: Margin = Field(0.0, description="How far past the threshold each answer's risk must be")
+    confidence: Confidence | None = Field(
+        None, description="The chance that an answer must have of holding after retraining. 0: the nearest"
+    )
 
 
 class _Asked(Limits):
@@ -47,13 +50,14 @@ class Request(Frozen):
     """A request that fits the schema and the policy, with columns by position."""
 
     k: int = USUAL_K
-    method: Method = "search"
+    method: str = "search"
     dice: Dice = Dice()
     fixed: list[int] = Field([])
     ranges: dict[int, list[float]] = Field({})  # the two ends, or the categories' codes
     max_changes: int = MAX_COLUMNS
     weights: dict[int, float] = Field({})
     margin: float = 0.0
+    confidence: float = USUAL_CONFIDENCE
 
 
 def read_request(asked: Mapping[str, Any], manifest: Manifest, policy: Policy) -> Request:
@@ -67,6 +71,11 @@ def read_request(asked: Mapping[str, Any], manifest: Manifest, policy: Policy) -
         raise InputError(f"k: this provider gives at most {policy.max_k} answers. Ask for fewer.")
     if policy.hide_risk and given.margin > policy.margin:
         raise InputError("margin: this provider hides the risk, which a margin would show. Remove it.")
+    if policy.hide_risk and given.confidence not in (None, 0, policy.confidence):
+        raise InputError(
+            f"confidence: this provider hides the risk, which a choice of confidence would show. "
+            f"Give {policy.confidence:g} or 0."
+        )
     room = 1 - manifest.threshold if schema.wanted_decision else manifest.threshold
     if margin >= room:
         raise InputError(
@@ -83,6 +92,7 @@ def read_request(asked: Mapping[str, Any], manifest: Manifest, policy: Policy) -
         max_changes=given.max_changes,
         weights=_by_column("weights", given.weights, schema),
         margin=margin,
+        confidence=policy.confidence if given.confidence is None else given.confidence,
     )
 
 

@@ -4,6 +4,7 @@ See docs/plugins.md.
 """
 
 from ppcf_fed.plugins.attacks import Attack, Client, Finding, Stage
+from ppcf_fed.plugins.explainers import ExplanationMethod, SearchSpace
 from ppcf_fed.plugins.registry import register
 from ppcf_fed.plugins.training import Classifier, Marginal, NoisyGradient, Oracle, RiskModel, Synthesizer
 
@@ -11,11 +12,13 @@ __all__ = [
     "Attack",
     "Classifier",
     "Client",
+    "ExplanationMethod",
     "Finding",
     "Marginal",
     "NoisyGradient",
     "Oracle",
     "RiskModel",
+    "SearchSpace",
     "Stage",
     "Synthesizer",
     "register",

@@ -23,10 +23,13 @@ BUILT_IN: dict[Kind, dict[str, str]] = {
     "classifiers": dict.fromkeys(
         ["auto", "logistic", "mlp"], "ppcf_server.classifier.training:CorrectedClassifier"
     ),
-    "explainers": {},
     "attacks": {
         name: f"ppcf_fed.evaluation.attacks.{name}:{name.capitalize()}"
         for name in ("membership", "linkage", "property", "extraction", "audit")  # in the order that they run
+    },
+    "explainers": {
+        name: f"ppcf_fed.explain.methods.{name}:{name.title()}"
+        for name in ("search", "wachter", "dice", "moc", "nearest")
     },
 }
 

@@ -9,7 +9,7 @@ from ppcf_fed.data.readers.tables import read_records
 from ppcf_fed.data.schema import Rows
 from ppcf_fed.errors import InputError
 from ppcf_fed.explain import wording
-from ppcf_fed.explain.explainer import Explanation
+from ppcf_fed.explain.records import Explanation
 from ppcf_fed.explain.request import Limits, checked
 from ppcf_fed.frozen import Floats, Record
 from ppcf_fed.provider import Provider
@@ -23,6 +23,9 @@ class Answers:
     def __init__(self, provider: Provider) -> None:
         self.provider, self.schema = provider, provider.task.schema
         self.release = provider.release.id
+        self.source: dict[str, str | None] = {"release": self.release}
+        if outside := provider.task.outside:
+            self.source |= {"model": getattr(outside.model, "digest", None), "notice": wording.OUTSIDE}
 
     def predict(self, body: bytes, charge: Charge) -> Work:
         rows = self._rows(_parse(Patients, body))
@@ -51,7 +54,7 @@ class Answers:
         return self.schema.with_target(read_records(body.patients, self.schema.predictor_columns))
 
     def _json(self, results: list[dict[str, Any]], **more: Any) -> bytes:
-        return to_json({"release": self.release, "results": results, **more}, inf_nan_mode="null")
+        return to_json({**self.source, "results": results, **more}, inf_nan_mode="null")
 
     def _words(self, patient: Floats, explanation: Explanation) -> dict[str, Any]:
         def percent(risk: float | None) -> str | None:
@@ -62,8 +65,19 @@ class Answers:
             "decision": wording.decision(self.schema, explanation),
             "score": wording.score(self.provider.manifest, explanation),
             "risk": percent(explanation.risk),
+            "close_call": wording.close_call(explanation),
+            "blanks": wording.blanks(self.schema, explanation),
+            "factors_heading": wording.factors_heading(self.schema),
+            "factors": wording.factors(self.schema, patient, explanation),
+            "options_heading": wording.options_heading(self.schema, explanation),
+            "about_confidence": wording.about_confidence(explanation),
             "options": [
-                {"condition": wording.condition(self.schema, patient, option), "risk": percent(option.risk)}
+                {
+                    "condition": wording.condition(self.schema, patient, option),
+                    "risk": percent(option.risk),
+                    "confidence": wording.sureness(option.confidence),
+                    "cautions": wording.cautions(self.schema, patient, option),
+                }
                 for option in explanation.counterfactuals
             ],
         }

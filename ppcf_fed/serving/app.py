@@ -53,11 +53,12 @@ def create_app(provider: Provider, keys: Keys | None = None) -> FastAPI:
         redoc_url=None,
     )
     answers, turns = Answers(provider), CapacityLimiter(AT_ONCE)
+    fast = provider.policy.method == "search" and not provider.task.outside
 
     async def respond(request: Request, begin: Callable[[bytes, Charge], Work]) -> Response:
         try:
             charge, body = _admit(request, keys), await _body(request)
-            quick = len(body) < QUICK_BYTES and provider.policy.method == "search"
+            quick = fast and len(body) < QUICK_BYTES
             work = begin(body, charge)
             content = _take_turn(work) if quick else b""
             while not content:
@@ -150,6 +151,7 @@ def _add_page(app: FastAPI, provider: Provider, release: str, *, needs_key: bool
         wording=wording,
         release=release,
         needs_key=needs_key,
+        outside=provider.task.outside is not None,
     )
     script, style = ((files(__package__) / "page" / name).read_bytes() for name in ("page.js", "page.css"))
     for path, response in {

@@ -6,7 +6,7 @@ from pydantic import Field, GetPydanticSchema
 from pydantic_core.core_schema import custom_error_schema
 
 from ppcf_fed.data.schema import Category, Column, Schema
-from ppcf_fed.explain.explainer import Explanation
+from ppcf_fed.explain.records import Explanation
 from ppcf_fed.explain.request import Limits
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.policy import Policy
@@ -44,14 +44,21 @@ class Prediction(Frozen):
     decision: int
 
 
-class Predictions(Frozen):
-    release: str = Field(description="The SHA-256 of the release's model.safetensors")
+class Source(Frozen):
+    release: str = Field(description="The release's id")
+    model: str | None = Field(None, description="The SHA-256 of the operator's own model, if that decides")
+    notice: str | None = Field(None, description="That such a model is outside the promise of privacy")
+
+
+class Predictions(Source):
     results: list[Prediction]
 
 
 class OptionInWords(Frozen):
     condition: str
     risk: str | None
+    confidence: str | None
+    cautions: list[str]
 
 
 class InWords(Frozen):
@@ -59,11 +66,16 @@ class InWords(Frozen):
     decision: str
     score: str
     risk: str | None
+    close_call: str | None
+    blanks: str | None
+    factors_heading: str
+    factors: list[str]
+    options_heading: str
+    about_confidence: str | None
     options: list[OptionInWords]
 
 
-class Explanations(Frozen):
-    release: str
+class Explanations(Source):
     results: list[Explanation]
     words: list[InWords] | None = None
 

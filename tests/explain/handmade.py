@@ -1,5 +1,7 @@
 """Releases made by hand, whose right answers are known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 
@@ -23,10 +25,10 @@ COLUMNS = {
 PATIENT = {"age": 60, "bmi": 37.0, "hdl": 40, "smoking": "current", "flag": "1"}
 
 
-def provider(curves, threshold=0.5, wanted=None, policy=None, columns=COLUMNS, hidden=0, **rules):
+def provider(curves, threshold=0.5, wanted=None, policy=None, columns=COLUMNS, hidden=0, rules=(), **keys):
     """A release whose log-odds are the sum of these functions of single columns."""
-    columns = {name: spec | rules.get(name, {}) for name, spec in columns.items()}
-    schema = Schema(target="ill", positive="yes", wanted=wanted, columns=columns)
+    columns = {name: spec | keys.get(name, {}) for name, spec in columns.items()}
+    schema = Schema(target="ill", positive="yes", wanted=wanted, columns=columns, rules=rules)
     codes = [np.arange(spec.levels + spec.missing) for spec in schema.specs]
     heights = [
         np.nan_to_num(curves.get(schema.names[c], np.zeros_like)(schema.specs[c].values(codes[c])))
@@ -48,6 +50,15 @@ def provider(curves, threshold=0.5, wanted=None, policy=None, columns=COLUMNS, h
         private=True, epsilon=1, delta=1e-6, trust="secure", colluding=1, threshold=threshold, schema=schema
     )
     return Provider(Release(manifest, model), Policy(**policy or {}))
+
+
+def doubting(model, spread):
+    """The same provider, whose log-odds vary from run to run by this function of the rows' values."""
+    rows = model.task.schema.rows
+    model.task.uncertainty = SimpleNamespace(
+        spread=lambda _, codes: spread(rows(codes)) + np.zeros(len(codes))
+    )
+    return model
 
 
 def ask(model, patient=None, **request):

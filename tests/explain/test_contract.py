@@ -56,7 +56,7 @@ def test_every_answer_is_valid_and_keeps_the_rules_with_no_idle_change(quickstar
     patients = flagged.head(200)
     if method != "search":  # they are slow, so take a few patients who have answers
         patients = patients[quickstart.explain(patients, **limits).reason.isna()].head(5)
-    answers = quickstart.explain(patients, method=method, **limits)
+    answers = quickstart.explain(patients, method=method, confidence=0, **limits)
     specs, ranges = quickstart.manifest.table_schema.columns, limits.get("ranges", {})
     rows, undone, risks = [], [], []
     for own, options in zip(patients.to_dict("records"), answers.counterfactuals, strict=True):
@@ -69,7 +69,8 @@ def test_every_answer_is_valid_and_keeps_the_rules_with_no_idle_change(quickstar
             for name, new in option["changes"].items():
                 assert name not in limits.get("fixed", [])
                 assert keeps_the_rules(specs[name], own[name], new)
-                undone += [row for row in [rows[-1] | {name: own[name]}] if within(row, ranges)]
+                if name not in ("bmi", "waist_cm"):  # undoing one of those would move the other
+                    undone += [row for row in [rows[-1] | {name: own[name]}] if within(row, ranges)]
     goal = quickstart.manifest.threshold - limits.get("margin", 0)
     assert len(rows) >= 3
     assert quickstart.predict(pd.DataFrame(rows)).risk.tolist() == risks
@@ -96,7 +97,7 @@ class TestFaultsMetElsewhere:
     def test_when_fixed_columns_decide_there_is_no_answer_but_a_reason(self, method):
         answer = ask(provider({"age": lambda age: age - 50}), method=method)
         assert changes(answer) == []
-        assert "fixed" in answer.reason
+        assert "cannot change" in answer.reason
 
     def test_a_blank_stays_blank(self, method):
         model = provider({"bmi": lambda bmi: bmi - 30, "hdl": lambda hdl: 40 - hdl})
@@ -127,7 +128,7 @@ class TestFaultsMetElsewhere:
     def test_how_a_frame_is_typed_makes_no_difference(self, method):
         model = provider({"bmi": lambda bmi: bmi - 35, "flag": lambda flag: flag})
         typed = pd.DataFrame([PATIENT | {"bmi": 37, "flag": 1}]).astype({"smoking": "category"}).iloc[:, ::-1]
-        assert model.explain(typed, method=method).iloc[0].to_dict() == ask(model, method=method).to_dict()
+        assert model.explain(typed, method=method).iloc[0].equals(ask(model, method=method))
 
     def test_a_fixed_category_that_no_synthetic_row_has_and_few_synthetic_rows(self, method):
         model = provider({"bmi": lambda bmi: bmi - 29.96}, flag={"mutable": False})
@@ -148,7 +149,7 @@ def test_the_last_check_stops_a_careless_method(monkeypatch):
     )
     proposals = [{"bmi": 30.0}, {"age": 20}, {"bmi": 25.0, "flag": "0"}, {"smoking": "never"}, {}]
     rows = model.task.schema.codes(model.read(pd.DataFrame([PATIENT | p for p in proposals])))
-    monkeypatch.setattr(search, "search", lambda _: (np.zeros(len(proposals), int), rows))
+    monkeypatch.setattr(search.Search, "propose", lambda *_: (np.zeros(len(proposals), int), rows))
     assert changes(ask(model, k=1)) == [{"bmi": 25.0}]
 
 

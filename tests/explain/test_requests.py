@@ -26,6 +26,7 @@ CURVES = {"bmi": lambda bmi: (bmi - 29.96) / 5}
         ({"ranges": {"smoking": [""]}}, "list at least one category, and no blank"),
         ({"ranges": {"bmi": [20, 25], "BMI": [30, 31]}}, "'bmi' appears twice"),
         ({"weights": {"bmi": 0}}, "weights.bmi"),
+        ({"confidence": 90}, "confidence: 90 should be less than 1"),
         ({"margin": 0.5}, "less than 0.5"),
         ({"dice": {"variant": "random", "proximity_weight": 1}}, "only the gradient"),
     ],
@@ -46,7 +47,8 @@ def test_a_hidden_risk_is_nowhere():
 
 
 def test_the_operators_margin_and_cap_are_the_defaults():
-    answer = ask(provider(CURVES, policy={"margin": 0.2, "max_k": 2}), margin=0.1)
+    curves = CURVES | {"hdl": lambda hdl: (40 - hdl) / 10, "flag": lambda flag: flag - 1}
+    answer = ask(provider(curves, policy={"margin": 0.2, "max_k": 2}), margin=0.1)
     assert [option["risk"] < 0.3 for option in answer.counterfactuals] == [True, True]
 
 

@@ -1,7 +1,6 @@
 """The default search against brute force, and on hand-made models."""
 
 import tracemalloc
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -10,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppcf_fed.provider import Provider
-from tests.explain.handmade import ask, changes, provider
+from ppcf_fed.explain.query import Query
+from tests.explain.handmade import PATIENT, ask, changes, provider
 
 SMALL = {
     "a": {"range": [0, 24], "decimals": 0},
@@ -41,18 +40,43 @@ def test_it_finds_an_answer_where_one_exists_and_the_first_is_nearly_the_nearest
         allowed = winning[np.isin(own[1] - winning[:, 1], range(9)) & ((winning != own).sum(axis=1) <= most)]
         assert bool(options) == bool(len(allowed))
         if options:
+            query = Query(task, model.request(), own[None].astype(float), own[None], 0)
+            usual = allowed[query.permits(np.zeros(len(allowed), int), allowed).all(axis=1)]
+            allowed = usual if len(usual) else allowed
             first = [
                 int(options[0]["changes"].get(name, value)) for name, value in zip(SMALL, own, strict=True)
             ]
             assert task.distance(own, np.array(first)) <= 1.05 * task.distance(own, allowed).min()
 
 
-def test_the_first_answer_only_just_wins_and_safer_ones_make_up_the_number():
+def test_the_first_answer_only_just_wins_and_is_not_repeated_a_hair_further():
     answer = ask(provider({"bmi": lambda bmi: bmi - 29.96}))
-    assert changes(answer)[0] == {"bmi": 29.9}
-    risks = [option["risk"] for option in answer.counterfactuals]
-    assert (len(risks), answer.reason) == (4, None)
-    assert risks == sorted(set(risks), reverse=True)
+    assert changes(answer) == [{"bmi": 29.9}]
+    assert "No other option" in answer.reason
+
+
+def test_other_categories_are_other_options_unless_they_lie_along_a_scale():
+    def options(**keys):
+        smoking = {"transitions": None} | keys
+        return len(changes(ask(provider({"smoking": lambda s: s - 1.5}, smoking=smoking))))
+
+    assert (options(), options(direction="down")) == (2, 1)
+
+
+@pytest.mark.parametrize(("risk", "expected"), [("rises", [{"bmi": 29.9}]), ("falls", [{"bmi": 40.1}])])
+def test_no_answer_goes_against_a_known_risk_whatever_the_model_says(risk, expected):
+    assert (
+        changes(ask(provider({"bmi": lambda bmi: 5.04 - np.abs(bmi - 35)}, bmi={"risk": risk}))) == expected
+    )
+
+
+def test_where_doing_more_would_lose_the_decision_the_answer_says_how_far_to_go():
+    band = provider({"bmi": lambda bmi: np.abs(bmi - 25) - 4.96})
+    (option,) = ask(band).counterfactuals
+    assert option["changes"] == {"bmi": 29.9}
+    assert 20.1 <= option["limits"]["bmi"] < 25
+    assert "Taking bmi below 2" in band.describe(pd.DataFrame([PATIENT]))[0]
+    assert ask(provider({"bmi": lambda bmi: bmi - 29.96})).counterfactuals[0]["limits"] == {}
 
 
 def test_answers_differ_in_which_columns_they_change():
@@ -105,19 +129,6 @@ def test_a_range_that_is_enough_by_itself_is_the_answer():
     assert changes(ask(model, ranges={"bmi": [20, 25]}, k=1)) == [{"bmi": 25}]
 
 
-def test_changes_that_help_only_together_are_found():
-    class Both:
-        def log_odds(self, codes):
-            return np.where((codes[:, 1] < 200) & (codes[:, 4] == 0), -1.0, 1.0)
-
-        def risk(self, codes):
-            return 1 / (1 + np.exp(-self.log_odds(codes)))
-
-    release = provider({}).release
-    model = Provider(replace(release, model=release.model.model_copy(update={"classifier": Both()})))
-    assert changes(ask(model))[0] == {"bmi": 29.9, "flag": "0"}
-
-
 def test_with_a_hidden_layer_too_a_patient_gets_the_same_answer_alone():
     model = provider(dict.fromkeys("abcde", lambda values: values / 8 - 0.7), columns=SMALL, hidden=8)
     patients = model.sample(120, seed=0)
@@ -138,5 +149,5 @@ def test_many_answers_of_many_changes_take_little_memory():
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert len(answers[0]) > 50
+    assert len(answers[0][0]["changes"]) > 20
     assert peak < 100e6

@@ -21,5 +21,5 @@ def test_a_risk_is_never_shown_as_certain_or_as_the_threshold(risk, threshold, w
 
 def test_a_clipped_value_is_shown_with_what_the_model_saw():
     model = provider({"bmi": lambda bmi: bmi - 29.96}, bmi={"outside": "clip"})
-    (words,) = model.describe(pd.DataFrame([PATIENT | {"bmi": 370}]))
-    assert "If bmi were 29.9 instead of 370 (counted as 60)." in words
+    (words,) = model.describe(pd.DataFrame([PATIENT | {"bmi": 64}]))
+    assert "If bmi were 29.9 instead of 64 (counted as 60)." in words

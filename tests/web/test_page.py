@@ -72,7 +72,7 @@ def test_by_keyboard_on_a_phone_from_the_form_to_the_record(page):
 
         page.emulate_media(media="screen")
         page.get_by_label("I can't change this: hdl").check()
-        expect(page.locator("#reason")).to_contain_text("No allowed change")
+        expect(page.locator("#reason")).to_contain_text("something that you cannot")
         page.get_by_label("age").fill("61")
         expect(page.locator("#result")).to_be_hidden()
 

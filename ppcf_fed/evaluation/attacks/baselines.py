@@ -10,7 +10,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.evaluation.attacks.population import Population
-from ppcf_fed.explain.explainer import user_value
+from ppcf_fed.explain.records import user_value
 from ppcf_fed.frozen import Floats
 from ppcf_fed.provider import Provider
 from ppcf_fed.release.model import Release

@@ -100,7 +100,7 @@ class Client:
 
     def answers(self, patients: Codes, k: int) -> Answers:
         """As `explain`, in codes. With k = 0, as `predict`."""
-        results = self._query(to_frame(self.schema, patients), k)
+        results = self._query(to_frame(self.schema, patients), k, confidence=0)
         options = [result.get("counterfactuals", []) for result in results]
         owners = np.repeat(np.arange(len(patients)), np.array(list(map(len, options)), int))
         found = [option for each in options for option in each]

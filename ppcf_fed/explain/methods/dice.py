@@ -34,19 +34,20 @@ class _TooLongError(Exception):
     pass
 
 
-def dice(query: Query) -> Candidates:
-    found = [proposals(query, patient) for patient in query.everyone.tolist()]
-    owners, rows = joined(*((np.full(len(rows), patient), rows) for patient, rows in enumerate(found)))
-    return owners, query.project(owners, rows)
+class Dice:
+    def propose(self, query: Query) -> Candidates:
+        found = [proposals(query, patient) for patient in query.everyone.tolist()]
+        owners, rows = joined(*((np.full(len(rows), patient), rows) for patient, rows in enumerate(found)))
+        return owners, query.project(owners, rows)
 
 
 def proposals(query: Query, patient: int) -> Codes:
     """The rows that dice-ml returns, unchecked."""
     with _one_at_a_time, _contained():
-        return _explainer(query.task, query.request.dice.chosen).propose(query, patient)
+        return _adapter(query.task, query.request.dice.chosen).propose(query, patient)
 
 
-class Explainer:
+class Adapter:
     """dice-ml's explainer for one release, and the model that it calls."""
 
     def __init__(self, task: Task, variant: str) -> None:
@@ -71,7 +72,7 @@ class Explainer:
         self._library: Any = None
 
     def propose(self, query: Query, patient: int) -> Codes:
-        self.query, self.start, self._calls = query, query.start[patient], 0
+        self.query, self.patient, self.start, self._calls = query, patient, query.start[patient], 0
         self.blank = self.start == self.task.levels
         shown = np.where(self.blank, self.usual, self.start)
         if not (ranges := self._ranges(patient)):
@@ -101,7 +102,7 @@ class Explainer:
         self._calls += 1
         if self._calls > MOST_CALLS:
             raise _TooLongError
-        chance = sigmoid(self.query.lead(self._codes(frame)))
+        chance = sigmoid(self.query.lead(np.full(len(frame), self.patient), self._codes(frame)))
         return np.column_stack([1 - chance, chance])
 
     def predict(self, frame: pd.DataFrame) -> Floats:
@@ -124,10 +125,10 @@ class Explainer:
 
     def _ranges(self, patient: int) -> dict[str, list[Any]]:
         """What the rules allow of what the synthetic rows hold, for each column that may change."""
-        query, rules, ranges = self.query, self.task.rules, dict[str, list[Any]]()
+        query, moves, ranges = self.query, self.task.moves, dict[str, list[Any]]()
         for column in self.columns:
             low, high, own = query.low[patient, column], query.high[patient, column], int(self.start[column])
-            options = rules.option_codes[(rules.option_columns == column) & query.options[patient]]
+            options = moves.option_codes[(moves.option_columns == column) & query.options[patient]]
             low, high = int(max(low, self.least[column])), int(min(high, self.most[column]))
             if self.task.numeric[column] and low <= high:
                 ranges[_name(column)] = [min(low, own), max(high, own)]
@@ -148,7 +149,7 @@ class Explainer:
         return self.restored(rows)
 
 
-_explainer = lru_cache(maxsize=4)(Explainer)
+_adapter = lru_cache(maxsize=4)(Adapter)
 
 
 def _name(column: int) -> str:

@@ -24,8 +24,9 @@ TOLERANCE = 0.1  # in log-odds; as in the paper, rows that fall further short ra
 Config.warnings["not_compiled"] = False  # it would print to standard output
 
 
-def moc(query: Query) -> Candidates:
-    return joined(*(_pareto_set(query, patient) for patient in query.everyone.tolist()))
+class Moc:
+    def propose(self, query: Query) -> Candidates:
+        return joined(*(_pareto_set(query, patient) for patient in query.everyone.tolist()))
 
 
 def _pareto_set(query: Query, patient: int) -> Candidates:
@@ -52,10 +53,13 @@ class _Objectives(Problem):  # type: ignore[misc]
 
     def _evaluate(self, rows: Codes, out: dict[str, Any]) -> None:
         query, rows = self.query, rows.astype(np.int64)
-        efforts = query.efforts(self.owners(rows), rows)
-        shortfall = np.maximum(1e-9 - query.lead(rows), 0)  # a row exactly at the threshold may lose
+        whole = query.completed(self.owners(rows), rows)
+        efforts = query.efforts(self.owners(rows), whole)
+        shortfall = np.maximum(
+            1e-9 - query.lead(self.owners(rows), rows), 0
+        )  # a row exactly at the threshold may lose
         changes = (efforts > 0).sum(axis=1)
-        out["F"] = np.column_stack([shortfall, efforts.sum(axis=1), changes, -query.task.affinity(rows)])
+        out["F"] = np.column_stack([shortfall, efforts.sum(axis=1), changes, -query.task.affinity(whole)])
         out["G"] = np.maximum(shortfall - TOLERANCE, changes - query.request.max_changes)
 
 

@@ -15,6 +15,7 @@ from ppcf_fed.frozen import Ints
 class Scaling(Protocol):
     task: Task
     query: Query
+    patient: int
     columns: list[int]
     least: Ints
     most: Ints
@@ -43,9 +44,9 @@ class Relaxed(torch.nn.Module):
         for column in self._categories:
             row[column] = point[first[column] : first[column] + task.levels[column]].argmax()
             whole[first[column] + row[column]] = 1
-        rows = scaling.restored(row[None])
-        per_step, per_option = slopes(scaling.query, rows)
-        gradient[first[task.rules.numbers]] = per_step[0] * span[task.rules.numbers]
-        gradient[first[task.rules.option_columns] + task.rules.option_codes] = per_option[0]
-        offset = float(scaling.query.lead(rows)[0] - gradient @ whole)
+        owners, rows = np.array([scaling.patient]), scaling.restored(row[None])
+        per_step, per_option = slopes(scaling.query, owners, rows)
+        gradient[first[task.moves.numbers]] = per_step[0] * span[task.moves.numbers]
+        gradient[first[task.moves.option_columns] + task.moves.option_codes] = per_option[0]
+        offset = float(scaling.query.lead(owners, rows)[0] - gradient @ whole)
         return torch.sigmoid(inputs @ torch.from_numpy(gradient).float()[:, None] + offset)

@@ -14,9 +14,14 @@ TARGET = 0.05  # in log-odds past the goal
 LONGEST_STEP = 0.3  # in median absolute deviations
 
 
-def wachter(query: Query) -> Candidates:
-    task, rules, starts = query.task, query.task.rules, 4 * query.request.k
-    owners, numbers = np.repeat(query.everyone, starts), rules.numbers
+class Wachter:
+    def propose(self, query: Query) -> Candidates:
+        return _descend(query)
+
+
+def _descend(query: Query) -> Candidates:
+    task, allows, starts = query.task, query.task.moves, 4 * query.request.k
+    owners, numbers = np.repeat(query.everyone, starts), allows.numbers
     start, each = query.start[owners], np.arange(len(owners))
     rows = query.project(owners, np.tile(task.synthetic[:starts], (len(query.own), 1)))
     rows[::starts] = query.start
@@ -24,14 +29,14 @@ def wachter(query: Query) -> Candidates:
     least = np.where(query.low <= query.high, np.minimum(query.low, query.start), query.start)[owners]
     most = np.where(query.low <= query.high, np.maximum(query.high, query.start), query.start)[owners]
     moves, found, nearest = (rows[:, numbers] - origin) / spreads, start.copy(), np.full(len(owners), np.inf)
-    columns, codes = rules.option_columns, rules.option_codes
+    columns, codes = allows.option_columns, allows.option_codes
     away = codes != start[:, columns]
     allowed = query.options[owners] | ~away
     for weight in LAMBDAS:
-        distances = np.where(query.wins(rows), query.efforts(owners, rows).sum(axis=1), np.inf)
+        distances = np.where(query.wins(owners, rows), query.distance(owners, rows), np.inf)
         found[distances < nearest], nearest = rows[distances < nearest], np.minimum(distances, nearest)
-        gap = TARGET - query.lead(rows)[:, None]
-        per_step, per_option = slopes(query, rows)
+        gap = TARGET - query.lead(owners, rows)[:, None]
+        per_step, per_option = slopes(query, owners, rows)
         if len(codes):
             dearer = (away.astype(float) - (rows != start)[:, columns]) * query.weights[columns]
             saving = allowed * (weight * (gap.clip(0) ** 2 - (gap - per_option).clip(0) ** 2) - dearer)

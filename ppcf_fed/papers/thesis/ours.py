@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from ppcf_fed.data.schema import Codes
-from ppcf_fed.explain.explainer import answer
+from ppcf_fed.explain.answers import answer
 from ppcf_fed.explain.query import Query, joined
 from ppcf_fed.explain.request import Request
 from ppcf_fed.explain.task import Task

@@ -1,4 +1,4 @@
-"""The schema's rules, as arrays over its columns."""
+"""How the schema lets each value move, as arrays over its columns."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,22 +9,25 @@ from ppcf_fed.frozen import Ints
 SLACK = 1e-6  # of one step, for decimals that a float cannot hold
 
 
-class Rules:
-    def __init__(self, schema: Schema) -> None:
+class Moves:
+    """`free` marks the columns that a patient can act on: those that may change and are not derived."""
+
+    def __init__(self, schema: Schema, free: NDArray[np.bool_]) -> None:
         specs = schema.specs
         self.mutable = np.array([spec.mutable for spec in specs])
         self.mutable[schema.target_index] = False
         self.up, self.down = (np.array([s.direction != way for s in specs]) for way in ("down", "up"))
-        self.scale, self.first, self.reach, self.lowest, self.highest = np.array(
-            [
-                (s.scale, s.first, np.inf if s.max_change is None else s.max_change, *s.advisable_codes)
-                if isinstance(s, Number)
-                else (1, 0, np.inf, 0, s.levels - 1)
-                for s in specs
-            ],
-            float,
+        self.slope = np.array([{"rises": 1, "falls": -1, None: 0}[spec.risk] for spec in specs])
+        self.ordered = schema.numeric | ~self.up | ~self.down | (self.slope != 0)
+        self.lowest, self.highest = np.array(
+            [s.advisable_codes if isinstance(s, Number) else (0, s.levels - 1) for s in specs], float
         ).T
-        self.numbers = np.flatnonzero(self.mutable & schema.numeric)
+        self.numbers = np.flatnonzero(free & schema.numeric)
+        self._reaches = {
+            column: (spec, np.array([[-spec.max_change], [spec.max_change]]))
+            for column, spec in enumerate(specs)
+            if isinstance(spec, Number) and spec.max_change is not None
+        }
         lists = {c: spec for c, spec in enumerate(specs) if isinstance(spec, Category) and self.mutable[c]}
         # An *option* is one category of one column that may change. All are laid side by side.
         sizes = np.array([spec.levels for spec in lists.values()], np.int64)
@@ -36,15 +39,14 @@ class Rules:
 
     def bounds(self, patients: Rows, own: Codes) -> tuple[Ints, Ints]:
         """The lowest and highest code to which each value may move. They cross where it may not."""
-        # From the patient's exact value, which may be finer than the schema's decimals.
-        position, reach = patients * self.scale - self.first, self.reach * self.scale + SLACK
-        low = np.fmax(
-            np.ceil(position - reach), np.where(self.down, self.lowest, np.fmax(self.lowest, own + 1))
-        )
-        high = np.fmin(
-            np.floor(position + reach), np.where(self.up, self.highest, np.fmin(self.highest, own - 1))
-        )
-        high[np.isnan(patients) | ~self.mutable] = -1  # blanks are neither filled in nor made
+        low = np.where(self.down, self.lowest, np.fmax(self.lowest, own + 1))
+        high = np.where(self.up, self.highest, np.fmin(self.highest, own - 1))
+        for column, (spec, reach) in self._reaches.items():
+            # From the patient's exact value, which may be finer than the schema's decimals.
+            least, most = spec.positions(patients[:, column] + reach)
+            low[:, column] = np.fmax(low[:, column], np.ceil(least - SLACK))
+            high[:, column] = np.fmin(high[:, column], np.floor(most + SLACK))
+        high[np.isnan(patients) | ~self.mutable] = -1  # nobody is told to fill in a blank
         return low.astype(np.int64), high.astype(np.int64)
 
     def transitions(self, own: Codes) -> NDArray[np.bool_]:
