@@ -34,8 +34,8 @@ def measure(table: Path, target: str, seed: int, folder: Path) -> dict[str, floa
     release = Provider(federate(scenario, load_cohort(scenario).hospitals).release)
     schema = scenario.data.table_schema
     # The positive outcome may be the draft's `other`.
-    labels = ~frame.pop(target).astype(str).isin(set(schema.outcomes) - {schema.positive})
-    risks = {"draft": release.predict(frame[test]).risk}
+    labels = ~frame.pop(target).astype(str).isin(set(schema.outcomes) - set(schema.positives))
+    risks = {"draft": release.predict(frame[test]).risk.fillna(0.5)}  # a row with no score is a guess
     usable = [name for name in frame if not headings.unusable(name) and name != scenario.data.patient_id]
     inputs = pd.get_dummies(frame[usable], dtype=float)
     inputs = scale(inputs.fillna(inputs.median()).to_numpy())

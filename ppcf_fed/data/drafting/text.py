@@ -47,8 +47,7 @@ def scenario_text(draft: Draft, table: Path | None, encoding: str, privacy: Priv
         "  skip_unknown_outcomes: true  # leave out rows with a blank id, or a blank or unlisted target",
         "  schema:",
         f"    target: {_flow(draft.target)}",
-        f"    positive: {_flow(draft.positive)}  # the outcome whose risk is predicted",
-        *([f"    wanted: {_flow(draft.wanted)}  # the outcome that advice leads to"] if draft.wanted else []),
+        *_outcomes(draft),
         "    columns:  # rare categories are read as `other`, and stray text among numbers as blank",
         *(f"      {_flow(name)}: {_flow(keys)}" for name, keys in draft.columns.items()),
         *(["      # For an age, write `date: age, as_of: YYYY-MM-DD` and a range of ages."] if dated else []),
@@ -76,6 +75,14 @@ def summary(text: str) -> str:
     ]
     advice = f"Advice may change: {', '.join(opened)}." if opened else "No column is open for advice."
     return "\n".join([*lines, f"{advice} The draft's first lines say how to open others."])
+
+
+def _outcomes(draft: Draft) -> list[str]:
+    positive = f"    positive: {_flow(draft.positive)}"
+    if draft.wanted in (None, draft.positive):
+        positive += "  # the outcome whose risk is predicted"
+    wanted = f"    wanted: {_flow(draft.wanted)}  # advice leads to this outcome, from any other"
+    return [positive, wanted] if draft.wanted else [positive]
 
 
 def _who(identity: Identity) -> list[str]:
