@@ -83,6 +83,11 @@ class _Column(Frozen):
             raise ValueError("a column cannot have both a `formula` and a `lookup`. Remove one")
         return self
 
+    @property
+    def derived(self) -> bool:
+        """Whether the schema says how to work the value out, so that a table may leave it out."""
+        return bool(self.formula or (self.lookup and self.lookup.values is not None))
+
 
 class Number(_Column):
     """A numeric column. Its codes count the steps of its last decimal, or its listed `values`, upwards."""
@@ -353,6 +358,11 @@ class Schema(Frozen):
         from ppcf_fed.data.rules.book import Rulebook  # which needs this module
 
         return Rulebook(self.columns, self.rules, target=self.target)
+
+    @cached_property
+    def free_first(self) -> list[int]:
+        """The columns, with those that the rules work out from codes last. A synthesizer sees the others."""
+        return sorted(range(len(self.columns)), key=self.rulebook.declared.__contains__)
 
     @cached_property
     def names(self) -> list[str]:

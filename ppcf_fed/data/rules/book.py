@@ -38,8 +38,8 @@ class Rulebook:
         self.names, self.specs = list(columns), list(columns.values())
         self._columns, self._language = columns, Language(columns)
         self._target = None if target is None else self.names.index(target)
-        self.derivations: dict[int, Derivation] = {}  # each after those that it reads
-        self.timed: list[Derivation] = []  # formulas of days, which only a file's dates can work out
+        self.derivations: dict[int, Derivation] = {}
+        self._timed: list[Derivation] = []  # formulas of days, which only a file's dates can work out
         self.conditions: dict[str, Expression] = {}
         self._tests: list[tuple[str, Sequence[int], bool, Callable[[Rows], Mask]]] = []
         for name, spec in columns.items():
@@ -51,7 +51,10 @@ class Rulebook:
         for rule in found:
             with _naming(f"the found rule {rule.words[:80]!r}"):
                 self._adopt(rule)
-        self.derivations = {c: self.derivations[c] for c in self._order() if c in self.derivations}
+        order = self._order()
+        self.steps = sorted([*self.derivations.values(), *self._timed], key=lambda d: order.index(d.column))
+        """Both kinds of derivation, each after those that it reads."""
+        self.derivations = {step.column: step for step in self.steps if step.column in self.derivations}
         self.follows: dict[int, tuple[int, ...]] = {}
         """For each derived column, the free columns that it follows from."""
         for column, derivation in self.derivations.items():
@@ -145,7 +148,7 @@ class Rulebook:
             raise ValueError(f"it has over {MOST_DATES} dates. Split it")
         breaks: Callable[[Rows], Mask] = derivation.breaks
         if dates:
-            self.timed.append(derivation)
+            self._timed.append(derivation)
             breaks = partial(misses_dates, derivation, self.specs)
         else:
             self.derivations[derivation.column] = derivation
@@ -169,7 +172,7 @@ class Rulebook:
         return sorted({column % len(self.specs) for column in expression.columns})
 
     def _sources(self) -> dict[int, list[int]]:
-        return {d.column: self._inputs(d.expression) for d in (*self.derivations.values(), *self.timed)}
+        return {d.column: self._inputs(d.expression) for d in (*self.derivations.values(), *self._timed)}
 
     def _ancestors(self, columns: Sequence[int]) -> set[int]:
         sources, reached, new = self._sources(), set[int](), set(columns)
