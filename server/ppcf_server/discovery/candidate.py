@@ -1,0 +1,151 @@
+"""A rule that may hold, the evidence on it, and the free rows from which it is proposed."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ppcf_fed.data.rules.expressions import Language, quoted
+from ppcf_fed.data.rules.found import Found
+from ppcf_fed.data.schema import Codes, Number, Rows, Schema
+from ppcf_fed.federation.tallies import Tally
+from ppcf_fed.frozen import Floats
+
+SLIPS = 0.002  # the share of rows that may break a rule by mistakes of entry
+SLIPS_OF_CHANCE = 0.02  # but no more than this part of those that would break it by chance
+REFUTING_SIGMAS, CONFIRMING_SIGMAS = 3.0, 2.5
+# A rule is taken only where chance would break it this many times the noise. Else rare passes for impossible.
+TELLING_SIGMAS = 16.0
+LEAST_BY_CHANCE = 0.01
+WIDEST_DOUBT = 0.03  # the largest share of real breaches that a confirmed rule's noise may hide
+
+
+@dataclass(frozen=True)
+class Background:
+    """What is known at no cost."""
+
+    schema: Schema
+    columns: list[int]  # those that a found rule may be about
+    codes: Codes  # synthetic rows
+    shuffled: Codes  # the same, with each column in an order of its own
+    sigma: float  # the noise to expect in a share of breaches once all rounds are in
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.schema.rows(self.codes)
+
+    @cached_property
+    def numbers(self) -> dict[int, Number]:
+        """The numeric ones among `columns`."""
+        return {c: spec for c in self.columns if isinstance(spec := self.schema.specs[c], Number)}
+
+    @property
+    def telling(self) -> float:
+        """The least share of shuffled rows that must break a rule for it to be worth a test."""
+        return max(TELLING_SIGMAS * self.sigma, LEAST_BY_CHANCE)
+
+    def name(self, column: int) -> str:
+        """As an expression spells it."""
+        return quoted(self.schema.names[column])
+
+    def title(self, column: int) -> str:
+        """As a sentence spells it."""
+        return self.schema.title(self.schema.names[column])
+
+    def shares(self, condition: str) -> tuple[float, float]:
+        """The share of the synthetic rows that meet a condition, and that of the shuffled ones."""
+        test = self._language.condition(condition)
+        return float(np.mean(test.of(self.rows) == 1)), float(np.mean(test.of(self._shuffled_rows) == 1))
+
+    @cached_property
+    def _language(self) -> Language:
+        return Language(self.schema.columns)
+
+    @cached_property
+    def _shuffled_rows(self) -> Rows:
+        return self.schema.rows(self.shuffled)
+
+
+class Reading(NamedTuple):
+    """One tally's noisy answer."""
+
+    shares: Floats  # of all patients, by slot
+    sigma: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Noisy readings of the share of real rows that break a rule, weighted by their precision."""
+
+    total: float = 0.0
+    precision: float = 1e-9
+
+    def plus(self, share: float, sigma: float) -> "Evidence":
+        return Evidence(self.total + share / sigma**2, self.precision + 1 / sigma**2)
+
+    @property
+    def share(self) -> float:
+        return self.total / self.precision
+
+    @property
+    def sigma(self) -> float:
+        return float(self.precision**-0.5)
+
+    def refutes(self, by_chance: float) -> bool:
+        """Whether real rows clearly break the rule, which shuffled rows do `by_chance`."""
+        return self.share > min(SLIPS, SLIPS_OF_CHANCE * by_chance) + REFUTING_SIGMAS * self.sigma
+
+    def confirms(self, by_chance: float) -> bool:
+        """Whether no breach shows, and many would have."""
+        doubt = CONFIRMING_SIGMAS * self.sigma
+        clean = self.share <= min(SLIPS, SLIPS_OF_CHANCE * by_chance) + doubt
+        return clean and doubt <= min(WIDEST_DOUBT, by_chance / 3)
+
+
+class Candidate(ABC):
+    """In each round it asks for some tallies, and learns from their readings."""
+
+    # Where two rules say the same, the one that sorts first is kept.
+    precedence: tuple[float, ...]
+
+    @abstractmethod
+    def tallies(self) -> list[Tally]:
+        """What to count next."""
+
+    @abstractmethod
+    def survives(self, readings: list[Reading]) -> bool:
+        """Takes one reading for each of the last `tallies`, and tells whether the rule may still hold."""
+
+    @abstractmethod
+    def verdict(self) -> Found | None:
+        """The rule, if it is confirmed."""
+
+
+class Fixed(Candidate):
+    """A rule with nothing to learn but how many rows break it."""
+
+    def __init__(self, found: Found, breach: str, by_chance: float, precedence: tuple[float, ...]) -> None:
+        self.precedence = precedence
+        self._found, self._breach, self._by_chance = found, breach, by_chance
+        self._evidence = Evidence()
+
+    def tallies(self) -> list[Tally]:
+        return [self._breach]
+
+    def survives(self, readings: list[Reading]) -> bool:
+        self._evidence = self._evidence.plus(readings[0].shares[0], readings[0].sigma)
+        return not self._evidence.refutes(self._by_chance)
+
+    def verdict(self) -> Found | None:
+        return self._found if self._evidence.confirms(self._by_chance) else None
+
+
+# Kinds of rule, by precedence.
+FORMULA, LOOKUP, BANDS, ANY_OF, ONE_HOT, VALUES, ORDER, EXCLUSION = range(8)
+
+
+def listing(words: list[str], last: str = "and") -> str:
+    """As in "a, b and c"."""
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
