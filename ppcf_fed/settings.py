@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from ppcf_fed.data.schema import Name, Schema
-from ppcf_fed.frozen import Frozen
+from ppcf_fed.frozen import Frozen, added
 from ppcf_fed.plugins import registry
 from ppcf_fed.privacy.ledger import Limit
 from ppcf_fed.privacy.trust import Trust, Unit
@@ -78,6 +78,8 @@ class Synthesizer(_Plugged):
     """Which discriminators dp-ctgan trains: marginals (wide), networks (deep) or both."""
     rows: Annotated[int, Field(ge=1, le=MAX_SYNTHETIC_ROWS)] = 20_000
     """How many rows synthetic.csv has."""
+    find_rules: bool = added(True)
+    """Whether to look privately for rules that the schema does not declare, and keep them."""
 
     @model_validator(mode="after")
     def _baselines_are_deep(self) -> Self:

@@ -26,6 +26,7 @@ from ppcf_fed.federation.messages import (
     Task,
     TrainCritic,
 )
+from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.federation.transport import Packed, digest_of, from_record, to_record
 from ppcf_fed.frozen import Frozen, pack, unpack
 from ppcf_fed.privacy import noise, secure_aggregation
@@ -144,6 +145,11 @@ class Hospital:
     def _admit(self, task: Sum | TrainCritic) -> None:
         if not task.columns or max(task.columns) >= len(self._settings.table_schema.columns):
             raise RefusalError("the request's columns are not the schema's")
+        if isinstance(task, Sum) and isinstance(task.query, Tallies):
+            try:
+                task.query.read(self._settings.table_schema)
+            except ValueError:
+                raise RefusalError("the request's conditions do not fit the schema") from None
         if task.members is not None:
             secure_aggregation.position_of(
                 self._public_key, task.members
@@ -171,7 +177,8 @@ class Hospital:
         from ppcf_clients.deep import train_critic  # torch and Opacus take seconds to import
 
         task = task.of_member(self._public_key)
-        weights = train_critic(task, load_records(self._state), secret)
+        order = self._settings.table_schema.free_first if task.free_first else slice(None)
+        weights = train_critic(task, load_records(self._state)[:, order], secret)
         if task.average is None:
             return CriticWeights(weights=weights)
         part = weights.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE) * task.share * AVERAGE_STEPS

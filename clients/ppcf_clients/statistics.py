@@ -6,6 +6,7 @@ import numpy as np
 
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.federation.messages import Counts, Gradient, Query, Risks
+from ppcf_fed.federation.tallies import Tallies, slots_of, tallied
 from ppcf_fed.frozen import Ints
 from ppcf_fed.models.classifier import influence
 from ppcf_fed.models.tables import count
@@ -18,7 +19,11 @@ def statistic(query: Query, codes: Codes, schema: Schema) -> Ints:
     """Worked out in pieces, so that no request can find a hospital's size by exhausting its memory."""
     pieces = (codes[start : start + ROWS_AT_ONCE] for start in range(0, max(len(codes), 1), ROWS_AT_ONCE))
     if isinstance(query, Counts):
-        return reduce(np.add, (_weighted_counts(query, piece) for piece in pieces))
+        order = schema.free_first if query.free_first else slice(None)
+        return reduce(np.add, (_weighted_counts(query, piece[:, order]) for piece in pieces))
+    if isinstance(query, Tallies):
+        tallies, sizes = query.read(schema), query.sizes
+        return reduce(np.add, (tallied(slots_of(tallies, piece, schema), sizes) for piece in pieces))
     if isinstance(query, Risks):
         return reduce(np.add, (_bands(query, piece, schema) for piece in pieces))
     return reduce(np.add, (_row_gradients(query, piece, schema).sum(axis=0) for piece in pieces))

@@ -13,7 +13,8 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from ppcf_fed.data.schema import Schema
-from ppcf_fed.frozen import Bytes, Floats, Frozen, Ints
+from ppcf_fed.federation.tallies import Tallies
+from ppcf_fed.frozen import Bytes, Floats, Frozen, Ints, added
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.generator import Generator
@@ -67,6 +68,7 @@ class Counts(Frozen):
     axes: Annotated[list[Side], Field(max_length=MAX_AXES)]
     sides: list[Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1, max_length=4)]]
     weights: Annotated[list[Annotated[int, Field(ge=1, le=GRID)]], Field(min_length=1, max_length=MAX_TABLES)]
+    free_first: bool = added(False)  # columns are numbered as in `Schema.free_first`
 
     @model_validator(mode="after")
     def _is_small(self) -> Self:
@@ -156,7 +158,7 @@ class Risks(_OfClassifier):
         return self
 
 
-Query = Counts | Gradient | Risks
+Query = Counts | Gradient | Risks | Tallies
 
 
 class Enrol(Frozen):
@@ -238,6 +240,7 @@ class TrainCritic(Frozen):
     weights: Weights
     seed: Annotated[int, Field(ge=0)]  # for the generator's rows alone
     average: Average | None = None  # with one, the reply is a masked part of it
+    free_first: bool = added(False)  # as in `Counts`
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

@@ -9,7 +9,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ppcf_fed.data.schema import MAX_COLUMNS
 from ppcf_fed.federation.messages import Counts, Enrol, Gradient, Risks, Task, TrainCritic
+from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import pack
 
 SMALLEST_CLASS, CLASS_RATIO = 2**15, 4
@@ -23,6 +25,7 @@ FOR_A_CELL = 2e-6  # its noise and its masks
 FOR_A_LOOKUP = 2e-7
 FOR_A_COUNT = 1.5e-8
 FOR_A_PRODUCT = 3e-9
+FOR_A_CHARACTER = 1e-8  # of a condition
 FOR_A_BYTE = 5e-9  # of a query whose work is not modelled here
 
 
@@ -46,6 +49,9 @@ def allowed_seconds(task: Task, rows: int) -> float:
         counts = sum(map(len, query.sides)) + query.cells / 1_000  # each few thousand rows fill every cell
         for_a_row = lookups * FOR_A_LOOKUP + counts * FOR_A_COUNT
         return FOR_A_REPLY + query.cells * FOR_A_CELL + rows * for_a_row
+    if isinstance(query, Tallies):
+        for_a_row = len(query.tallies) * FOR_A_LOOKUP + query.characters * FOR_A_CHARACTER
+        return FOR_A_REPLY + sum(query.sizes) * FOR_A_CELL + rows * (for_a_row + MAX_COLUMNS * FOR_A_COUNT)
     if isinstance(query, Gradient | Risks):
         columns, hidden = len(query.columns), query.classifier.hidden.shape[1]
         width = query.projection.shape[1] if isinstance(query, Gradient) else 1

@@ -109,7 +109,7 @@ def slots_of(tallies: list[Expression | Slots], codes: Codes, schema: Schema) ->
 
 
 def tallied(slots: Ints, sizes: list[int]) -> Ints:
-    """The query's exact vector. Rows that count nowhere go to a spare slot, so all rows take the same work."""
+    """The query's exact vector. Rows that count nowhere go to a spare slot, so all take the same work."""
     steps = np.array([math.isqrt(GRID**2 // max(met, 1)) for met in range(len(slots) + 1)], float)
     weights = steps[(slots >= 0).sum(axis=0)]
     parts = [np.bincount(own + 1, weights, size + 1)[1:] for own, size in zip(slots, sizes, strict=True)]

@@ -30,6 +30,18 @@ def headline(manifest: Manifest) -> list[str]:
     return [fill(text, 100) for text in (promise(manifest), *warning)]
 
 
+def _rules(manifest: Manifest) -> dict[str, str]:
+    sections = {
+        "Rules that the schema declares": [rule.text for rule in manifest.table_schema.rulebook.rules],
+        "Rules that training found, from noisy counts": [found.words for found in manifest.found_rules],
+    }
+    return {
+        title: "\n".join(fill(text, initial_indent="- ", subsequent_indent="  ") for text in texts)
+        for title, texts in sections.items()
+        if texts
+    }
+
+
 def summary(manifest: Manifest, spending: Spending) -> str:
     schema = manifest.table_schema
     spent = [f"{share:7.1%}  {purpose}" for purpose, share in spending.shares().items()]
@@ -58,6 +70,7 @@ def summary(manifest: Manifest, spending: Spending) -> str:
             f"a generator of synthetic patients with {len(schema.columns)} columns, and rows drawn from it. "
             "One ε covers all of it. Predictions, explanations and further synthetic rows cost nothing more."
         ),
+        **_rules(manifest),
         "What each hospital spent": "\n".join(spent or ["No budget was kept."]),
         "What the promise does not cover": fill(
             f"{public} Facts about the population, and the model itself. A patient with several rows that no "

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ppcf_fed.data.rules.keeping import draw_keeping
 from ppcf_fed.federation.messages import Risks
 from ppcf_fed.frozen import Floats
 from ppcf_fed.privacy.noise import GRID
@@ -23,7 +24,7 @@ LEAST_SIGMAS = 2  # a figure is given only if its patients outnumber their noise
 def evaluate(federation: Federation, release: Release) -> Evaluation:
     model, threshold = release.model, release.manifest.threshold
     random = np.random.default_rng(federation.training.seed)
-    risks = model.classifier.risk(model.generator.sample(SYNTHETIC_ROWS, random))
+    risks = model.classifier.risk(draw_keeping(release.rules, model.generator, SYNTHETIC_ROWS, random))
     federation.turn_to_held_out()
     rarer = federation.noisy_rows * HELD_OUT * min(risks.mean(), 1 - risks.mean())
     cuts = band_cuts(risks, threshold, rarer / max(federation.sigma(SHARE), 0.1))

@@ -15,6 +15,7 @@ from ppcf_fed.errors import TrainingError
 from ppcf_fed.federation.messages import (
     AVERAGE_STEPS,
     Average,
+    Counts,
     Enrol,
     Enrolled,
     Query,
@@ -78,6 +79,7 @@ class Federation:
         self.repeatable_noise = False
         self.unit = training.unit
         self.noisy_rows = 0.0  # once they are counted
+        self.free_first = False  # whether marginals and critics number columns as `Schema.free_first` does
 
     def enrol(self) -> None:
         """Agree the run's terms with every hospital. No row is read, and nothing is spent."""
@@ -133,6 +135,8 @@ class Federation:
 
     def sum(self, purpose: str, query: Query, share: float) -> Noisy:
         """The noisy sum of a query, redone without any hospital that is lost."""
+        if isinstance(query, Counts):
+            query = query.model_copy(update={"free_first": self.free_first})
         while True:
             keys, sigma = self._keys, self.sigma(share) * query.sensitivity
             task = Sum(
@@ -154,6 +158,9 @@ class Federation:
 
     def ask_each(self, tasks: Mapping[int, Task], reply: type[Record], share: float) -> dict[int, Record]:
         """Tasks that each hospital answers by itself, with all of the noise."""
+        if self.free_first:
+            marked = {id(task): task.model_copy(update={"free_first": True}) for task in tasks.values()}
+            tasks = {node: marked[id(task)] for node, task in tasks.items()}
         replies = self._exchange(tasks, reply)
         self._complete(share)
         return replies

@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from ppcf_fed.data.rules.book import Rulebook
 from ppcf_fed.plugins import registry
 from ppcf_fed.release.model import LEDGER, Manifest, Model, Release
 from ppcf_fed.release.spending import Spending
-from ppcf_server.budget import ROW_COUNT, SYNTHESIZER, shortage
+from ppcf_server.budget import ROW_COUNT, RULES, SYNTHESIZER, shortage
+from ppcf_server.discovery.search import can_find_rules, find_rules
 from ppcf_server.federation import Federation
+from ppcf_server.narrowing import widened
 from ppcf_server.seam import PluginOracle
 from ppcf_server.stored import POOL_ROWS, as_classifier, as_generator
 
@@ -25,18 +28,24 @@ def train(federation: Federation) -> Release:
     oracle.count(ROW_COUNT)
 
     # 3. The synthesizer learns from noisy sums.
-    oracle.turn_to_synthesizer(SYNTHESIZER)
+    searching = can_find_rules(oracle)
+    oracle.turn_to_synthesizer(SYNTHESIZER - RULES * searching)
     fitted = synthesizer.fit(oracle, POOL_ROWS, random)
-    generator = as_generator(fitted, schema, oracle.encoding)
+    generator = widened(as_generator(fitted, oracle.schema, oracle.encoding), schema, random)
 
-    # 4. The classifier learns from synthetic rows, and from more noisy sums.
-    oracle.turn_to_classifier(generator)
+    # 4. Its rows suggest rules, and noisy counts of the real rows that break each one decide.
+    oracle.turn_to_rules()
+    schema, found = find_rules(oracle, generator, random, undeclared=searching)
+
+    # 5. The classifier learns from synthetic rows, and from more noisy sums.
+    oracle.turn_to_classifier(generator, Rulebook(schema.columns, schema.rules, found, schema.target))
     classifier = as_classifier(learner.fit(oracle, random), schema, oracle.encoding)
 
     federation.noisy_rows = oracle.rows
     threshold, positive = training.classifier.threshold, float(classifier.risk(oracle.background).mean())
     manifest = Manifest(
         table_schema=schema,
+        found_rules=found,
         threshold=balanced_threshold(positive) if threshold == "balanced" else threshold,
         epsilon=training.limit.epsilon,
         delta=training.limit.delta,

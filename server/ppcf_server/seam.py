@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.rules.book import Rulebook
+from ppcf_fed.data.rules.keeping import draw_keeping
+from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.errors import PluginError, suggest
 from ppcf_fed.federation.messages import MAX_CELLS, MAX_TABLES, MAX_WIDTH, Gradient
 from ppcf_fed.frozen import Floats
@@ -18,10 +20,12 @@ from ppcf_fed.models.encoding import Encoding
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.pool import Pool
 from ppcf_fed.models.tables import Axis, shape
+from ppcf_fed.models.widened import Widened
 from ppcf_fed.plugins import Marginal, NoisyGradient, RiskModel
 from ppcf_fed.privacy.noise import GRID
 from ppcf_server.ctgan.encoder import PUBLIC_BINS, encode, equal_width
 from ppcf_server.federation import Federation
+from ppcf_server.narrowing import narrowed
 from ppcf_server.oracle import MarginalOracle, Measurement
 from ppcf_server.stored import as_classifier, knot_cells
 
@@ -42,16 +46,28 @@ class PluginOracle(MarginalOracle):
         super().__init__(federation)
         self.encoding: Encoding = equal_width(self.schema, PUBLIC_BINS)
         self._random = random
-        self._generator: Generator | Pool | None = None
+        self._generator: Generator | Pool | Widened | None = None
+        self._training, self._rules = federation.training, self.schema.rulebook
         self._budget, self._left, self._exchanges, self._role = 0.0, 0.0, 0, ""
 
     def turn_to_synthesizer(self, budget: float) -> None:
+        """It sees only the columns that no formula or lookup gives."""
+        self._show(narrowed(self.schema), free_first=bool(self._rules.declared))
+        self.encoding = equal_width(self.schema, PUBLIC_BINS)
         self._budget, self._left, self._exchanges, self._role = budget, 1.0, 0, "synthesizer"
 
-    def turn_to_classifier(self, generator: Generator | Pool) -> None:
+    def turn_to_rules(self) -> None:
+        """From here on, every column is seen."""
+        self._show(self._training.table_schema, free_first=False)
+
+    def _show(self, schema: Schema, *, free_first: bool) -> None:
+        self.schema, self.federation.free_first = schema, free_first
+        self.federation.training = self._training.model_copy(update={"table_schema": schema})
+
+    def turn_to_classifier(self, generator: Generator | Pool | Widened, rules: Rulebook) -> None:
         """The classifier gets all that is left, with whatever the synthesizer did not spend."""
-        self._generator, self.encoding = generator, generator.encoding
-        self.background = generator.sample(BACKGROUND_ROWS, self._random)
+        self._generator, self.encoding, self._rules = generator, generator.encoding, rules
+        self.background = draw_keeping(rules, generator, BACKGROUND_ROWS, self._random)
         self._budget, self._left = self.federation.shares_left, 1.0
         self._exchanges, self._role = 0, "classifier"
 
@@ -97,9 +113,8 @@ class PluginOracle(MarginalOracle):
 
         if self._generator is None:
             raise PluginError("synthetic: only a classifier may ask this, as the synthesizer comes first.")
-        columns = zip(
-            self.schema.names, self.encoding, self._generator.sample(rows, self._random).T, strict=True
-        )
+        drawn = draw_keeping(self._rules, self._generator, rows, self._random)
+        columns = zip(self.schema.names, self.encoding, drawn.T, strict=True)
         return pd.DataFrame({name: cells.encode(codes) for name, cells, codes in columns})
 
     def one_hot(self, cells: "pd.DataFrame") -> Floats:

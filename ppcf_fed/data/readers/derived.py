@@ -28,6 +28,11 @@ class WorkedOut(NamedTuple):
     undated: Mask  # the dates do not give it, and nor does the file
 
 
+def derived_names(columns: Mapping[str, Column | Identifier]) -> list[str]:
+    """The columns that a table may leave out."""
+    return [name for name, column in columns.items() if not isinstance(column, Identifier) and column.derived]
+
+
 def work_out(
     rows: Rows, columns: Mapping[str, Column | Identifier], cells: Mapping[str, Cells]
 ) -> Iterator[WorkedOut]:

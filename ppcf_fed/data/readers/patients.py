@@ -4,6 +4,7 @@ Which of a patient's rows is kept, and where they are sent, follows from a hash 
 A shuffle would let one patient move the rest.
 """
 
+import logging
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -124,10 +125,20 @@ def read_patients(
         unused_ids=unused,
         numbered_by=numbered_by,
     )
+    if schema.rules:
+        _report_breaches(patients.codes, schema, str(table))
     if ids is None:
         return patients
     first = ranks(row_hashes(np.c_[ids, homes.astype(np.uint64)], 0), row_hashes(patients.codes, ids)) == 0
     return replace(patients.take(first), repeats=int((~first).sum()))
+
+
+def _report_breaches(codes: Codes, schema: Schema, source: str) -> None:
+    """A row that breaks a rule is kept as it is, since any of its values may be the wrong one."""
+    for rule, count in zip(schema.rulebook.rules, schema.rulebook.broken(codes).sum(axis=0), strict=True):
+        if count and rule.text in schema.rules:
+            note = f"{source}: {count:,} of the rows break the rule {rule.text!r}. They are used as they are."
+            logging.getLogger(__name__).warning(note)
 
 
 def require_no_repeats(unused_ids: dict[str, Floats], source: str) -> None:

@@ -17,6 +17,7 @@ from ppcf_fed.data.readers.cells import (
     slip_for,
     unit_key,
 )
+from ppcf_fed.data.readers.derived import UNDATED, WorkedOut, derived_names, work_out
 from ppcf_fed.data.readers.sheet import FAULTS_SHOWN, Body, Cells, Sheet
 from ppcf_fed.data.schema import Category, Column, Number, Rows
 from ppcf_fed.errors import InputError
@@ -94,7 +95,8 @@ class Reading:
         self._sheet, self._body, self._training = sheet, body, training
         self.rows = np.empty((len(columns), body.size)).T
         self._parsed: list[_Parsed] = []
-        self._absent = [name for name in columns if name not in positions]
+        derived = derived_names(columns)
+        self._absent = [name for name in columns if name not in positions and name not in derived]
         for index, (name, column) in enumerate(columns.items()):
             if name not in positions:
                 self.rows[:, index] = np.nan
@@ -110,9 +112,15 @@ class Reading:
                 lenient=lenient,
             )
             self.rows[:, index] = values[cells.which]
-            self._parsed.append(_Parsed(name.strip(), column, cells, values, problems))
+            if name not in derived:
+                self._parsed.append(_Parsed(name.strip(), column, cells, values, problems))
         # A row that is wrong as a whole has one fault, and none for its cells.
         self._strangers = {row: fault for row, fault in self._no_patients() if row not in body.broken}
+        texts = {name: body.cells[at] for name, at in positions.items()}
+        self._worked_out = list(work_out(self.rows, columns, texts)) if derived else []
+        for result in (result for result in self._worked_out if result.undated.any()):
+            undated = Cells(["", ""], result.undated.astype(np.int64))
+            self._parsed.append(_Parsed(result.name, Identifier(), undated, np.ones(2), {1: UNDATED}))
         self._whole = np.zeros(body.size, bool)
         self._whole[[*body.broken, *self._strangers]] = True
         self.bad = self._whole.copy()
@@ -154,6 +162,17 @@ class Reading:
         for parsed in self._parsed:
             for note in self._losses(parsed) if isinstance(parsed.column, Number) else self._slips(parsed):
                 yield f"{self._sheet.source}, column {parsed.name!r}: {note}"
+        for result in self._worked_out:
+            yield from self._disagreements(result)
+
+    def _disagreements(self, result: WorkedOut) -> Iterator[str]:
+        for which, what in (
+            (result.replaced, "the schema gives another value than the table, and replaces it"),
+            (result.unfit, "the schema gives no value that the column allows, so the nearest counts"),
+        ):
+            if len(rows := np.flatnonzero(which & ~self.bad)):
+                place = f"{self._sheet.source}, column {result.name!r}"
+                yield f"{place}: in {len(rows):,} of the rows, such as {self._body.place(rows[0])}, {what}."
 
     def _faulty_rows(self, parsed: _Parsed) -> Ints:
         if not parsed.problems:

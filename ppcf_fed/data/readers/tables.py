@@ -12,6 +12,7 @@ from zipfile import BadZipFile, ZipFile
 from ppcf_fed.data.files import read_bytes
 from ppcf_fed.data.readers.cells import Identifier, fold
 from ppcf_fed.data.readers.delimited import open_delimited
+from ppcf_fed.data.readers.derived import derived_names
 from ppcf_fed.data.readers.memory import open_frame, open_records
 from ppcf_fed.data.readers.named import NamedFrame, Table, as_table
 from ppcf_fed.data.readers.reading import Columns, Reading, Screened
@@ -146,8 +147,14 @@ def _read(
     optional = [
         n for n, c in columns.items() if c.missing and n not in needed and not isinstance(c, Identifier)
     ]
-    positions, faults = locate(sheet.names, columns, sheet.header_place, optional)
+    derived = derived_names(columns)
+    positions, faults = locate(
+        sheet.names, [n for n in columns if n not in derived], sheet.header_place, optional
+    )
     required = None if lenient else [at for name, at in positions.items() if not columns[name].missing]
+    if derived:
+        present = locate(sheet.names, columns, sheet.header_place)[0]
+        positions |= {name: at for name, at in present.items() if name in derived}
     try:
         body = sheet.read(sorted(set(positions.values())), required)
     except InputError as error:

@@ -1,1 +1,1 @@
-"""Finding the rules that nobody declared: synthetic rows propose them, and noisy counts of breaches decide."""
+"""Finding rules that nobody declared: synthetic rows propose them, and noisy counts of breaches decide."""

@@ -106,7 +106,7 @@ def _threshold(trait: str, spec: Number, codes: Ints, has: Mask, weight: float, 
 def _roundness(spec: Number, codes: Ints) -> Floats:
     """The largest round number of steps that divides each value."""
     steps = np.rint(spec.values(codes) * spec.scale).astype(np.int64)
-    divisors = ROUND[ROUND <= max(spec.levels / 5, 1)]
+    divisors = ROUND[max(spec.levels / 5, 1) >= ROUND]
     return np.asarray(((steps[:, None] % divisors == 0) * divisors).max(axis=1), float)
 
 
@@ -154,8 +154,13 @@ class _Bands(Candidate):
                 rule=f"({self._trait(self._order[:1])}) == ({number} {signs[0]})",
             )
         spec = background.schema.specs[self._column]
-        bands = [f"{spelled(spec, code)} if that is {under}" for code, under in zip(self._order, words, strict=False)]
-        steps = [f"{self._value(code)} if {number} {sign}" for code, sign in zip(self._order, signs, strict=False)]
+        bands = [
+            f"{spelled(spec, code)} if that is {under}"
+            for code, under in zip(self._order, words, strict=False)
+        ]
+        steps = [
+            f"{self._value(code)} if {number} {sign}" for code, sign in zip(self._order, signs, strict=False)
+        ]
         last = f"otherwise {spelled(spec, self._order[-1])}"
         return Found(
             words=f"{title} follows from {background.title(self._number)}: {listing([*bands, last])}.",

@@ -100,7 +100,7 @@ class Evidence:
     def confirms(self, by_chance: float) -> bool:
         """Whether no breach shows, and many would have."""
         doubt = CONFIRMING_SIGMAS * self.sigma
-        clean = self.share <= min(SLIPS, SLIPS_OF_CHANCE * by_chance) + doubt
+        clean = self.share <= max(min(SLIPS, SLIPS_OF_CHANCE * by_chance), doubt)
         return clean and doubt <= min(WIDEST_DOUBT, by_chance / 3)
 
 

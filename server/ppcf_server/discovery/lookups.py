@@ -26,7 +26,9 @@ SECOND_SIGMAS = 4.5  # at which a second value for a key is not noise
 def propose_lookups(background: Background) -> Iterator[Candidate]:
     """For each column, the key that tells most of it (Theil's uncertainty coefficient)."""
     specs = background.schema.specs
-    cells = {column: _cells(background.codes[:, column], specs[column].levels) for column in background.columns}
+    cells = {
+        column: _cells(background.codes[:, column], specs[column].levels) for column in background.columns
+    }
     entropies = {column: _entropy(cells[column]) for column in cells}
     keys = [c for c in cells if specs[c].levels <= (MOST_NUMBERS, math.inf)[isinstance(specs[c], Category)]]
     best = {}
@@ -102,7 +104,9 @@ class LearnedLookup(Candidate):
         if self._shares[self._settled[0]].sum() > 0.5 * self._shares.sum():
             self._evidence = self._evidence.plus(readings[0].shares[0], readings[0].sigma)
         seconds = 0.0
-        for (shares, sigma), log_chances, settled in zip(readings, self._log_chances, self._settled, strict=True):
+        for (shares, sigma), log_chances, settled in zip(
+            readings, self._log_chances, self._settled, strict=True
+        ):
             table, expected = shares[1:].reshape(-1, log_chances.shape[1]), self._shares[~settled, None]
             # The log likelihood ratio of all of a key's rows being in a cell, against none of them.
             log_chances[~settled] += table * np.hypot(expected, sigma / 2) / sigma**2
@@ -117,7 +121,9 @@ class LearnedLookup(Candidate):
         chances = [softmax(log_chances, axis=1) for log_chances in self._log_chances]
         guesses = chances[0].argmax(axis=1)
         if self._one_to_one and len(set(guesses)) > 0.7 * len(guesses):
-            for _ in range(30):  # Sinkhorn's scaling, so that a value which one key has is unlikely for another
+            for _ in range(
+                30
+            ):  # Sinkhorn's scaling, so that a value which one key has is unlikely for another
                 chances[0] = chances[0] / np.maximum(chances[0].sum(axis=0), 0.01)
                 chances[0] = chances[0] / chances[0].sum(axis=1, keepdims=True)
         return chances

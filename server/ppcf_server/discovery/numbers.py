@@ -70,7 +70,11 @@ def _order(
 
 def propose_formulas(background: Background) -> Iterator[Candidate]:
     """For each number, the formulas of its most correlated columns that come nearest in synthetic rows."""
-    columns = [c for c, spec in background.numbers.items() if np.isfinite(background.rows[:ROWS, c]).sum() > 50]
+    columns = [
+        c for c, spec in background.numbers.items() if np.isfinite(background.rows[:ROWS, c]).sum() > 50
+    ]
+    # Two dates mostly fall in one year, which is no law.
+    columns = [column for column in columns if not background.numbers[column].date]
     values = background.rows[:, columns]
     means = np.nanmean(values, axis=0) if columns else np.zeros(0)
     centred = np.nan_to_num(values - means)
@@ -126,7 +130,11 @@ def _shapes(result: Floats, others: Floats) -> Iterator[_Try]:
             if len(own) > 50 and own.var() > 0:
                 constant = constants[np.abs(constants * exact.mean() - own.mean()).argmin()]
                 gaps = own - constant * exact
-                yield (gaps.var() + BIAS * gaps.mean() ** 2) / own.var(), _times(shape, constant), tuple(order)
+                yield (
+                    (gaps.var() + BIAS * gaps.mean() ** 2) / own.var(),
+                    _times(shape, constant),
+                    tuple(order),
+                )
 
 
 def _times(shape: str, constant: float) -> str:

@@ -23,7 +23,14 @@ from ppcf_server.oracle import LEAST_SIGMA, MarginalOracle
 PURPOSE = "rules"
 ROUNDS = 4  # each takes `RULES` of the budget, for as long as any candidate is left
 ROWS = 8_000
-PROPOSERS = (propose_lookups, propose_values, propose_bands, propose_orders, propose_among_traits, propose_formulas)
+PROPOSERS = (
+    propose_lookups,
+    propose_values,
+    propose_bands,
+    propose_orders,
+    propose_among_traits,
+    propose_formulas,
+)
 NOVEL = 0.1  # the part of a rule's breaches by chance that the rules before it must leave
 
 
@@ -80,7 +87,9 @@ def _affordable(candidates: list[Candidate]) -> list[Candidate]:
     return taken
 
 
-def _survivors(oracle: MarginalOracle, background: Background, candidates: list[Candidate]) -> list[Candidate]:
+def _survivors(
+    oracle: MarginalOracle, background: Background, candidates: list[Candidate]
+) -> list[Candidate]:
     asked = [candidate.tallies() for candidate in candidates]
     query = Tallies(tallies=[tally for tallies in asked for tally in tallies])
     noisy = oracle.federation.sum(PURPOSE, query, RULES)
@@ -90,7 +99,9 @@ def _survivors(oracle: MarginalOracle, background: Background, candidates: list[
     weights = row_weights(query.tallies, slots, parts, sigma)
     readings = (Reading(part / weight, sigma / weight) for part, weight in zip(parts, weights, strict=True))
     pairs = zip(candidates, asked, strict=True)
-    return [candidate for candidate, tallies in pairs if candidate.survives(list(islice(readings, len(tallies))))]
+    return [
+        candidate for candidate, tallies in pairs if candidate.survives(list(islice(readings, len(tallies))))
+    ]
 
 
 def row_weights(tallies: list[Tally], slots: Ints, readings: list[Floats], sigma: float) -> Floats:

@@ -76,7 +76,9 @@ class _Traits:
         self._by_chance = np.outer(self._shares, self._shares)
         self._lift = self._has @ self._has.T / self._has.shape[1] / self._by_chance
         specs = background.schema.specs
-        self._flags = [at for at, t in enumerate(traits) if t.value is not None and specs[t.column].levels == 2]
+        self._flags = [
+            at for at, t in enumerate(traits) if t.value is not None and specs[t.column].levels == 2
+        ]
 
     def exclusions(self) -> Iterator[Candidate]:
         telling = (self._by_chance >= self._background.telling) & np.less.outer(self._columns, self._columns)

@@ -48,7 +48,12 @@ class _Values(Candidate):
 
     def __init__(self, background: Background, column: int, codes: Ints) -> None:
         self.precedence = (VALUES,)
-        self._background, self._column, self._spec, self._codes = background, column, background.numbers[column], codes
+        self._background, self._column, self._spec, self._codes = (
+            background,
+            column,
+            background.numbers[column],
+            codes,
+        )
         self._totals, self._precision = np.zeros(min(self._spec.levels, MOST_CODES)), 0.0
         self._rounds: list[tuple[Reading, Ints]] = []
 
@@ -73,7 +78,9 @@ class _Values(Candidate):
             unlisted = np.setdiff1d(np.arange(len(shares)), self._codes)
             self._totals[unlisted] += shares[unlisted] / sigma**2
             self._precision += 1 / sigma**2
-            self._codes = np.union1d(self._codes, np.flatnonzero(self._totals > NEW_SIGMAS * self._precision**0.5))
+            self._codes = np.union1d(
+                self._codes, np.flatnonzero(self._totals > NEW_SIGMAS * self._precision**0.5)
+            )
         # A few values that are too rare to show yet may still do so.
         unexplained = self._evidence.share - 2 * NEW_SIGMAS * self._evidence.sigma
         return len(self._codes) <= MOST_VALUES and unexplained < 0.002
@@ -90,4 +97,6 @@ class _Values(Candidate):
     def verdict(self) -> Found | None:
         if not self._evidence.confirms(0.5) or len(self._codes) > (np.ptp(self._codes) + 1) / 2:
             return None
-        return Found(words=f"{self._background.title(self._column)} is {listing(self._texts, 'or')}.", rule=self._rule)
+        return Found(
+            words=f"{self._background.title(self._column)} is {listing(self._texts, 'or')}.", rule=self._rule
+        )
