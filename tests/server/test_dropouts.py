@@ -12,10 +12,16 @@ def run_with(table, dropouts, **privacy):
     return record(scenario_for(table, hospitals={"dropouts": dropouts}, privacy={"noise_seed": 0, **privacy}))
 
 
+def planned(run):
+    """The exchanges, less those of the search for rules, which goes on for as long as the noise has it."""
+    firsts = (next(iter(asked.values())) for asked, _ in run.grid.exchanges)
+    return sum(getattr(task, "purpose", None) != "rules" for task in firsts)
+
+
 def test_a_lost_sum_is_redone_with_a_fresh_charge_inside_the_same_epsilon(table, recording):
     run = run_with(table, {"hospital-2": 4})
     charges = run.federation.charges
-    assert len(run.grid.exchanges) == len(recording.grid.exchanges) + 1
+    assert planned(run) == planned(recording) + 1
     assert len(charges["hospital-2"]) == 3  # it paid for the reply that was lost, and was never asked again
     assert [charge.members for charge in charges["hospital-1"][1:5]] == [5, 5, 4, 4]
     for context, published in zip(run.grid.contexts.values(), charges.values(), strict=True):
@@ -37,9 +43,7 @@ def test_a_hospital_whose_reply_cannot_be_read_is_lost_and_the_run_goes_on(table
 
 
 def test_a_sum_without_masks_needs_no_redoing(table, recording):
-    assert len(run_with(table, {"hospital-2": 4}, trust="local").grid.exchanges) == len(
-        recording.grid.exchanges
-    )
+    assert planned(run_with(table, {"hospital-2": 4}, trust="local")) == planned(recording)
 
 
 @pytest.mark.parametrize("moments", [(2, 2, 2, 2), (3, 7, 9, 10), (-1,)])
