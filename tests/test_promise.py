@@ -22,7 +22,6 @@ from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
 from ppcf_fed.privacy import noise, secure_aggregation
 from ppcf_fed.privacy.ledger import Charge
-from ppcf_fed.release.spending import Spending
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.scenario import load_scenario
 from tests.support import independent_epsilon, record, scenario_for
@@ -227,5 +226,5 @@ def test_a_patient_at_two_hospitals_gets_twice_the_noise(table, discriminators):
     )
     doubled = charge.model_dump() | {"noise_multiplier": charge.noise_multiplier / 2, "sample_rate": 1}
     assert 0.98 < independent_epsilon([doubled], limit.delta) <= 1
-    (published,) = Spending.of(limit, {"north": [charge]}, private=True).hospitals["north"]
+    (published,) = limit.published([charge])
     assert published.model_dump() == doubled | {"sensitivity": 2}

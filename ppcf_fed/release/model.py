@@ -15,6 +15,7 @@ from ppcf_fed.frozen import Frozen, added, pack
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.pool import Pool
+from ppcf_fed.models.uncertainty import Uncertainty
 from ppcf_fed.models.widened import Widened
 from ppcf_fed.privacy.trust import Trust, Unit
 
@@ -47,6 +48,7 @@ class Model(Frozen):
     generator: Annotated[Generator | Pool | Widened, Field(union_mode="left_to_right")]
     classifier: Classifier
     outcomes_from_classifier: bool
+    uncertainty: Uncertainty | None = None  # unknown for a plug-in's classifier, and in format 1
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ppcf_server.discovery.search import can_find_rules, find_rules
 from ppcf_server.federation import Federation
 from ppcf_server.narrowing import widened
 from ppcf_server.seam import PluginOracle
-from ppcf_server.stored import POOL_ROWS, as_classifier, as_generator
+from ppcf_server.stored import POOL_ROWS, as_fitted, as_generator
 
 
 def train(federation: Federation) -> Release:
@@ -39,7 +39,8 @@ def train(federation: Federation) -> Release:
 
     # 5. The classifier learns from synthetic rows, and from more noisy sums.
     oracle.turn_to_classifier(generator, Rulebook(schema.columns, schema.rules, found, schema.target))
-    classifier = as_classifier(learner.fit(oracle, random), schema, oracle.encoding)
+    learned = as_fitted(learner.fit(oracle, random), schema, oracle.encoding)
+    classifier = learned.classifier
 
     federation.noisy_rows = oracle.rows
     threshold, positive = training.classifier.threshold, float(classifier.risk(oracle.background).mean())
@@ -61,7 +62,12 @@ def train(federation: Federation) -> Release:
     )
     # The others' rows keep their own outcomes, so that they are compared as their authors made them.
     relabelled = training.synthesizer.kind == "dp-ctgan"
-    model = Model(generator=generator, classifier=classifier, outcomes_from_classifier=relabelled)
+    model = Model(
+        generator=generator,
+        classifier=classifier,
+        outcomes_from_classifier=relabelled,
+        uncertainty=learned.uncertainty,
+    )
     spending = Spending.of(training.limit, federation.charges, manifest)
     return Release(manifest, model, {LEDGER: spending.as_json()})
 

@@ -1,5 +1,6 @@
 """What a plug-in gives back, checked and put in the forms that a release stores."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,17 @@ from ppcf_fed.models.encoding import Encoding
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.pool import Pool
+from ppcf_fed.models.uncertainty import Uncertainty
 from ppcf_fed.plugins import RiskModel
+from ppcf_server.classifier.monotone import obeying
 
 POOL_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Fitted:
+    classifier: Classifier
+    uncertainty: Uncertainty | None = None
 
 
 def as_generator(fitted: Any, schema: Schema, encoding: Encoding) -> Generator | Pool:
@@ -33,9 +42,12 @@ def as_generator(fitted: Any, schema: Schema, encoding: Encoding) -> Generator |
     return Pool(encoding=encoding, cells=fitted[schema.names].to_numpy(np.uint16))
 
 
+def as_fitted(model: Any, schema: Schema, encoding: Encoding) -> Fitted:
+    fitted = model if isinstance(model, Fitted) else Fitted(as_classifier(model, schema, encoding))
+    return replace(fitted, classifier=obeying(fitted.classifier, schema))
+
+
 def as_classifier(model: Any, schema: Schema, encoding: Encoding) -> Classifier:
-    if isinstance(model, Classifier):
-        return model
     if not isinstance(model, RiskModel):
         raise PluginError("A classifier's `fit` must give a `ppcf_fed.plugins.RiskModel`.")
     features, cells, constant = knot_cells(schema, encoding)

@@ -34,7 +34,7 @@ def test_a_failed_run_leaves_the_earlier_one_as_it_was(quickstart, table, monkey
         raise failure
 
     before = files(quickstart.folder)
-    monkeypatch.setattr(ppcf_server.protocol, "as_classifier", fail)
+    monkeypatch.setattr(ppcf_server.protocol, "as_fitted", fail)
     with pytest.raises(failure):
         ppcf_fed.run(scenario_for(table), quickstart.folder)
     assert files(quickstart.folder) == before

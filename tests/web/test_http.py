@@ -1,6 +1,5 @@
 import json
 import logging
-import shutil
 import signal
 import socket
 import sqlite3
@@ -9,13 +8,14 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from hashlib import sha256
+from dataclasses import replace
 
 import httpx
 import pandas as pd
 import pytest
 
 from ppcf_fed import InputError
+from ppcf_fed.release.writing import write_release
 from ppcf_fed.serving import app, contract
 from ppcf_fed.serving import keys as key_store
 from ppcf_fed.serving.hosting import served
@@ -48,10 +48,7 @@ def test_clients_at_once_each_get_what_python_gives(quickstart):
         predicted = session.post("/predict", json={"patients": records}).json()
     assert [result for reply in replies for result in reply["results"]] == expected
     assert predicted["results"] == quickstart.predict(patients).to_dict("records")
-    assert (
-        predicted["release"]
-        == sha256((quickstart.folder / "release/model.safetensors").read_bytes()).hexdigest()
-    )
+    assert predicted["release"] == quickstart.id
 
 
 @pytest.mark.parametrize(
@@ -207,10 +204,10 @@ def test_another_file_is_not_taken_for_keys_or_changed(tmp_path):
 
 @pytest.fixture
 def private_release(quickstart, tmp_path):
-    folder = shutil.copytree(quickstart.folder / "release", tmp_path / "release")
-    manifest = json.loads((folder / "manifest.json").read_text())
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"private": True}))
-    return folder
+    release = quickstart.release
+    manifest = release.manifest.model_copy(update={"private": True})
+    write_release(tmp_path / "release", replace(release, manifest=manifest))
+    return tmp_path / "release"
 
 
 def test_the_command_refuses_what_is_unsafe(ppcf, quickstart, private_release):

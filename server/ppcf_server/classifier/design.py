@@ -10,12 +10,7 @@ from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.encoding import Cells, Encoding
 from ppcf_fed.models.features import Features
-
-KNOT_SHARES = (0.005, 0.1, 0.3, 0.5, 0.7, 0.9, 0.995)
-TAIL = 2  # how far a knot may lie beyond an outer decile, in that decile's distances from the median
-MOST_CATEGORIES = 400  # the rarest of any more get no weight of their own
-# Prior standard deviations, in log-odds.
-INTERCEPT, SLOPE, BEND, CATEGORY = 5.0, 0.3, 0.08, 0.25
+from ppcf_server.classifier.tuned import BEND, CATEGORY, INTERCEPT, KNOT_SHARES, MOST_CATEGORIES, SLOPE, TAIL
 
 
 @dataclass(frozen=True)

@@ -5,61 +5,46 @@ the best weights. The weights are the posterior mean given all readings, so ther
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ppcf_fed.data.schema import Codes
 from ppcf_fed.federation.messages import MAX_WIDTH, Gradient
-from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.models.classifier import Classifier, influence, sigmoid
+from ppcf_fed.frozen import Floats
+from ppcf_fed.models.classifier import influence, sigmoid
 from ppcf_fed.privacy.noise import GRID
 from ppcf_server.classifier.design import Design
-from ppcf_server.federation import BudgetSpentError, Federation
+from ppcf_server.classifier.posterior import Posterior, Reading, posterior
+from ppcf_server.classifier.tuned import (
+    CAUTION,
+    CLIP_QUANTILE,
+    LEAST_EFFORT,
+    LONGEST_STEP,
+    STEPS,
+    SYNTHETIC_WORTH,
+)
+from ppcf_server.federation import BudgetSpentError
 from ppcf_server.oracle import MarginalOracle
 
 PURPOSE = "classifier"
-STEPS = 4
-SYNTHETIC_WORTH = (
-    0.2  # the synthetic rows count as a gradient bought with this part of the classifier's budget
-)
-CLIP_QUANTILE = 0.3  # of the synthetic rows' gradient norms
-DRIFT = 0.2  # the relative error of the synthetic rows' curvature
-LONGEST_STEP = 1.2  # in log-odds, as a root mean square over the rows
-CAUTION = 0.03  # how far the first fit's labels are drawn to their mean, lest it start overconfident
-TAILS = 1.0  # the prior's degrees of freedom
-LEAST_EFFORT = 0.05  # that goes to a direction which seems settled already
+TINY = 1e-12
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A noisy gradient: about `slope @ (weights - best)`."""
-
-    weights: Floats
-    gradient: Floats
-    slope: Floats
-    sigma: float
-
-    def variance(self, best: Floats) -> float:
-        """The slope comes from synthetic rows, so a reading is less exact the further off it was taken."""
-        return float(self.sigma**2 + DRIFT**2 * np.mean((self.slope @ (self.weights - best)) ** 2))
-
-
-def train_classifier(
-    federation: Federation, design: Design, synthetic: Codes, oracle: MarginalOracle, share: float
-) -> Classifier:
-    inputs = design.inputs(synthetic)
-    labels = federation.training.table_schema.labels(synthetic)
+def corrected_weights(
+    oracle: MarginalOracle, design: Design, inputs: Floats, labels: NDArray[np.bool_]
+) -> tuple[Floats, Posterior]:
+    """Spends all of the budget that is left. `inputs` and `labels` are the synthetic rows'."""
+    federation, share = oracle.federation, oracle.federation.shares_left
     full_sigma = max(federation.sigma(share), 0.01)
-    weights = fit_logistic(inputs, labels + CAUTION * (labels.mean() - labels), oracle.rows / len(synthetic))
+    weights = fit_logistic(inputs, labels + CAUTION * (labels.mean() - labels), oracle.rows / len(inputs))
     readings: list[Reading] = []
-    doubt = np.eye(len(weights))
+    covariance = np.eye(len(weights))
     with suppress(BudgetSpentError):
         for step in range(STEPS + 1):
-            risks, per_row = sigmoid(inputs @ weights), oracle.rows / len(synthetic)
+            risks, per_row = sigmoid(inputs @ weights), oracle.rows / len(inputs)
             curvature = _curvature(inputs, risks, per_row)
             precision = oracle.rows * np.mean(risks * (1 - risks)) / full_sigma**2
-            directions = _directions(curvature, doubt, precision * (1 - max(step - 1, 0) / STEPS))
+            directions = _directions(curvature, covariance, precision * (1 - max(step - 1, 0) / STEPS))
             projected = inputs @ directions
             norms = np.linalg.norm(projected, axis=1)
             # With little noise, little need be clipped.
@@ -73,26 +58,26 @@ def train_classifier(
                 noisy = federation.sum(PURPOSE, query, share / STEPS)
                 gradient, sigma = noisy.values / GRID * clip, max(noisy.sigma / GRID, 0.01) * clip
             else:
-                gradient, sigma = (
-                    kept * (risks - labels) @ projected,
-                    full_sigma * clip / SYNTHETIC_WORTH**0.5,
-                )
+                gradient = kept * (risks - labels) @ projected
+                sigma = full_sigma * clip / SYNTHETIC_WORTH**0.5
             slope = (projected.T * (kept * risks * (1 - risks))) @ inputs
             readings.append(Reading(weights, gradient, slope, sigma))
-            best, doubt = _posterior(readings, curvature, design.families)
+            belief = posterior(readings, curvature, design.families)
+            covariance = belief.covariance
             # Newton's method overshoots from far away.
-            change = np.sqrt(np.mean((inputs @ (best - weights)) ** 2))
-            weights = weights + (best - weights) / max(1, change / LONGEST_STEP)
-    return design.classifier(weights)
+            change = np.sqrt(np.mean((inputs @ (belief.mean - weights)) ** 2))
+            weights = weights + (belief.mean - weights) / max(1, change / LONGEST_STEP)
+    return weights, belief
 
 
 def _curvature(inputs: Floats, risks: Floats, weights: Floats | float) -> Floats:
+    """The log loss's Hessian: Σ weight r (1 - r) x xᵀ."""
     scaled = inputs * np.sqrt(weights * risks * (1 - risks))[:, None]
     return np.asarray(scaled.T @ scaled)
 
 
 def fit_logistic(inputs: Floats, labels: Floats, per_row: float) -> Floats:
-    """Logistic regression by Newton's method, under the prior."""
+    """Logistic regression under a standard normal prior, by Newton's method: w -= (H + I)⁻¹ (g + w)."""
     weights = np.zeros(inputs.shape[1])
     for _ in range(7):
         risks = sigmoid(inputs @ weights)
@@ -101,35 +86,18 @@ def fit_logistic(inputs: Floats, labels: Floats, per_row: float) -> Floats:
     return weights
 
 
-def _posterior(readings: list[Reading], curvature: Floats, families: Ints) -> tuple[Floats, Floats]:
-    """The weights' mean and covariance, under a heavy-tailed prior: few columns matter much."""
-    best, variances = readings[-1].weights, np.ones(len(curvature))
-    for _ in range(2):
-        information, evidence = np.zeros_like(curvature), np.zeros(len(curvature))
-        for reading in readings:
-            scaled = reading.slope.T / reading.variance(best)
-            information += scaled @ reading.slope
-            evidence += scaled @ (reading.slope @ reading.weights - reading.gradient)
-        # The readings are of the best weights for these patients, who are only a sample.
-        both = information + curvature
-        sampled = np.linalg.solve(both + 1e-10 * np.trace(both) * np.eye(len(both)), curvature).T
-        information, evidence = sampled @ information, sampled @ evidence
-        for _ in range(6):
-            doubt = np.linalg.inv((information + information.T) / 2 + np.diag(1 / variances))
-            best = doubt @ evidence
-            squares = np.bincount(families, best**2 + np.diag(doubt))
-            variances = ((TAILS + squares) / (TAILS + np.bincount(families)))[families]
-    return best, np.asarray(doubt, float)
+def _directions(curvature: Floats, covariance: Floats, precision: float) -> Floats:
+    """Where to point a gradient of so much `precision`: at the uncertainty that costs most log loss.
 
-
-def _directions(curvature: Floats, doubt: Floats, precision: float) -> Floats:
-    """Where to point a gradient of so much `precision`: at the doubts that cost most (water-filling)."""
+    Along the covariance's axes in the curvature's metric, each precision p gets max(level - p, 0) more, at
+    the level that uses all there is: water-filling (Cover and Thomas 2006, section 9.4).
+    """
     values, vectors = np.linalg.eigh(curvature)
     seen = values > 1e-9 * values[-1]
     roots, vectors = np.sqrt(values[seen]), vectors[:, seen]
-    doubts, axes = np.linalg.eigh((vectors * roots).T @ doubt @ (vectors * roots))
-    known = 1 / np.maximum(doubts[::-1], 1e-12)
-    level = np.min((precision + np.cumsum(known)) / np.arange(1, len(known) + 1))
-    effort = np.maximum(1 - known / level, LEAST_EFFORT * np.minimum(1, level / known))
+    variances, axes = np.linalg.eigh((vectors * roots).T @ covariance @ (vectors * roots))
+    precisions = 1 / np.maximum(variances[::-1], TINY)
+    level = np.min((precision + np.cumsum(precisions)) / np.arange(1, len(precisions) + 1))
+    effort = np.maximum(1 - precisions / level, LEAST_EFFORT * np.minimum(1, level / precisions))
     directions = (vectors / roots) @ axes[:, ::-1] * np.sqrt(effort)
     return directions[:, :MAX_WIDTH] / np.abs(directions).max()

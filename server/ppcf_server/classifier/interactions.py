@@ -6,30 +6,28 @@ from numpy.typing import NDArray
 from scipy.linalg import block_diag
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.networks import descend, tensor
 from ppcf_server.classifier.design import Design
 from ppcf_server.classifier.gradients import fit_logistic
-
-HIDDEN = 24
-STEPS, BATCH = 250, 512
-DECAY = 2e-3
-LEAST_GAIN = 0.02  # of the log loss, for the layer to be kept unasked
-WHOLE, UNIT = 0.5, 0.05  # prior standard deviations: of the layer as it was learned, and of each unit
+from ppcf_server.classifier.monotone import rises
+from ppcf_server.classifier.tuned import BATCH, DECAY, HIDDEN, HIDDEN_STEPS, LEAST_GAIN, UNIT, WHOLE
 
 
 def with_interactions(
-    design: Design, synthetic: Codes, labels: NDArray[np.bool_], random: np.random.Generator, *, always: bool
+    schema: Schema, design: Design, synthetic: Codes, random: np.random.Generator, *, always: bool
 ) -> Design:
     """The design with a hidden layer, if that explains synthetic rows which the curves alone do not."""
+    labels = schema.labels(synthetic)
     inputs, fitted = design.inputs(synthetic), len(synthetic) * 3 // 4
     additive = inputs @ fit_logistic(inputs[:fitted], labels[:fitted].astype(float), 1.0)
     # The layer sees each family of terms at one scale. The constant term gives each unit its bias.
     power = np.bincount(design.families, np.mean(inputs**2, axis=0))[design.families]
     scale = np.where(power > 0, 1 / np.sqrt(power + 0.01), 0)
-    first, last, gain = _train(inputs * scale, additive, labels, fitted, random)
-    if not always and gain < LEAST_GAIN:
+    scale[rises(schema, design.features, design.basis).any(axis=0)] = 0  # or it could undo a column's `risk`
+    first, last, saved = _train(inputs * scale, additive, labels, fitted, random)
+    if not always and saved < LEAST_GAIN:
         return design
     hidden = design.basis @ (first * scale[:, None])
     units = np.maximum(design.features.of(synthetic) @ hidden, 0)
@@ -55,7 +53,7 @@ def _train(
 
     baseline = binary_cross_entropy_with_logits(offset[fitted:], y[fitted:])
     optimizer = torch.optim.Adam([first, last], weight_decay=DECAY * float(baseline), fused=True)
-    batches = (torch.from_numpy(random.integers(fitted, size=BATCH)) for _ in range(STEPS))
-    descend(optimizer, loss, batches, rate=lambda step: 0.03 * min(1, 2 * (1 - step / STEPS)))
-    gain = 1 - loss(slice(fitted, None)).detach() / (baseline + 1e-9)
-    return first.detach().double().numpy(), last.detach().double().numpy(), float(gain)
+    batches = (torch.from_numpy(random.integers(fitted, size=BATCH)) for _ in range(HIDDEN_STEPS))
+    descend(optimizer, loss, batches, rate=lambda step: 0.03 * min(1, 2 * (1 - step / HIDDEN_STEPS)))
+    saved = 1 - loss(slice(fitted, None)).detach() / (baseline + 1e-9)
+    return first.detach().double().numpy(), last.detach().double().numpy(), float(saved)
