@@ -3,4 +3,4 @@ data: {train: nhanes/train.csv, test: nhanes/test.csv, schema: nhanes/columns.ya
 sweep:
   privacy.epsilon: [0.25, 0.5, 1, 2, 4]
   privacy.trust: [secure, central, local, alone, none]
-  repeats: 3
+  repeats: 5

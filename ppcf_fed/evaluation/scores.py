@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from ppcf_fed.data.schema import Codes, Number, Schema
 from ppcf_fed.frozen import Floats
@@ -47,8 +48,10 @@ def auc_interval(labels: Mask, risks: Floats) -> tuple[float, float]:
     sides = _beaten(risks[labels], risks[~labels]), _beaten(risks[~labels], risks[labels])
     area, fewer = float(sides[0].mean()), min(map(len, sides))
     variance = sum(side.var(ddof=1) / len(side) for side in sides) if fewer > 1 else 0
-    # With no variance to see, take the most: that of a share of the rarer outcome's patients.
-    return wilson(area, float(area * (1 - area) / variance) if variance > 0 else fewer)
+    if not variance:
+        return wilson(area, fewer)  # no AUC varies more than a share of the rarer outcome's patients
+    variance *= (stdtrit(fewer - 1, 0.975) / Z) ** 2  # Student's allowance for a variance from few patients
+    return wilson(area, float(area * (1 - area) / variance))
 
 
 def _beaten(risks: Floats, others: Floats) -> Floats:

@@ -15,6 +15,8 @@ from ppcf_fed.simulation.scenario.papers import Paper
 
 METRICS_VERSION = 1
 FEWEST_PATIENTS = 10  # of each outcome, on each side of the split
+# Each paper's own table, by its rows, positive rows and columns. Adult also goes round without its test part.
+OWN_TABLES = {"thesis": {(5_110, 249, 11)}, "poster": {(48_842, 11_687, 13), (32_561, 7_841, 13)}}
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ def reproduce(paper: Paper, out: Path, *, progress: bool = True) -> Reproduction
             f"{table}: the training and the test rows each need {FEWEST_PATIENTS} patients of each outcome. "
             "Give a larger table."
         )
+    size = sum(map(len, sides)), sum(int(labels.sum()) for labels in sides), len(schema.columns)
     with staged(out) as draft, progress_bars.shown(progress):
         if (out / "release").exists() or (out / "sweep.csv").exists():
             raise InputError(f"{out}: holds another kind of run. Give the {paper.paper} another folder.")
@@ -61,6 +64,7 @@ def reproduce(paper: Paper, out: Path, *, progress: bool = True) -> Reproduction
             "private": False,
             "table": table.name,
             "bundled_table": paper.data.train is None,
+            "comparable": size in OWN_TABLES[paper.paper],
             **paper.model_dump(exclude={"data"}),
             **figures,
             "seconds": {"processor": time.process_time() - start},

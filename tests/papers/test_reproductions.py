@@ -47,6 +47,7 @@ def test_the_quick_poster_runs_on_a_given_table(tmp_path):
     run = ppcf_fed.run("poster", tmp_path / "out", settings, progress=False)
     metrics, page = written(run.folder)
     assert "stands in" not in page and "&lt;i&gt;.csv" in page
+    assert "not comparable" in page and "Published for Adult, clamped" in page and "94.5%" in page
     assert all(curve[-1]["rows"]["mean"] > 0.6 for curve in metrics["fidelity"].values())
     copies = [at["copy"] for at in metrics["theorems"] if at["copy"]]
     assert any(copy["over_bound"] for copy in copies)

@@ -1,3 +1,4 @@
+import html
 import json
 
 import pandas as pd
@@ -77,11 +78,31 @@ def test_the_report_answers_the_researchers_questions(table, tmp_path):
     for text in [
         "needs to match central",
         "cannot show which hospitals gain",
-        "where smoking is",
+        "for smoking = ",
         "all 6 private releases",
         "kB sent",
     ]:
         assert text in page
+
+
+def test_defences_are_compared_on_one_model_whose_budget_is_spent_once(table, tmp_path, conducted):
+    def swept(*defences):
+        sweep = ppcf_fed.run(scenario_for(table, sweep={"explanations": defences}), tmp_path, QUICK)
+        return sweep.table, {ppcf_fed.load(tmp_path / folder).release.id for folder in sweep.table.folder}
+
+    _, first = swept({"margin": 0}, {"max_k": 1})
+    rows, releases = swept({"margin": 0.1}, {"margin": 0}, {"max_k": 1})  # resumed, with one more
+    assert len(conducted) == len(releases) == 1 and releases == first
+    assert rows["explanations.proximity"][0] > rows["explanations.proximity"][1]
+    page = " ".join((tmp_path / "report.html").read_text().split())
+    assert "the one private release would spend <strong>ε = 1</strong>" in page
+
+
+def test_a_sweep_passes_on_the_warning_that_a_release_is_noise(table, tmp_path):
+    sweep = ppcf_fed.run(scenario_for(table, sweep={"privacy.epsilon": [0.005]}), tmp_path, QUICK)
+    warning = ppcf_fed.load(tmp_path / sweep.table.folder[0]).manifest.warning
+    assert warning in html.unescape((tmp_path / "report.html").read_text())
+    assert "WARNING: in 1 of the runs" in str(sweep)
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,12 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
-from scipy.stats import binomtest
 
 from ppcf_fed.evaluation import scores
 from ppcf_fed.evaluation.metrics import Figures
 from ppcf_fed.frozen import Floats
 from ppcf_fed.release.spending import Spending
 
-Z = 1.96
 CHOOSING_SHARE = 0.3
 FEWEST_FALSE = 5  # false positives at which a true-positive rate is still reported
 
@@ -43,13 +41,11 @@ def auc_figures(truths: Mask, guesses: Floats, worth: float = 1.0) -> Figures:
     if auc is None:
         return {"auc": None, "interval": None}
     cases = worth * 3 * sizes[0] * sizes[1] / (sum(sizes) + 1)
-    centre = (auc + Z**2 / (2 * cases)) / (1 + Z**2 / cases)
-    margin = Z * np.sqrt(auc * (1 - auc) / cases + Z**2 / (4 * cases**2)) / (1 + Z**2 / cases)
-    return {"auc": auc, "interval": [float(centre - margin), float(centre + margin)]}
+    return {"auc": auc, "interval": list(scores.wilson(auc, float(cases)))}
 
 
 def share_interval(hits: int, cases: int) -> list[float]:
-    return list(map(float, binomtest(hits, cases).proportion_ci(method="wilson")))
+    return list(scores.wilson(hits / cases, cases))
 
 
 def true_positives(truths: Mask, guesses: Floats, false_rate: float) -> int:

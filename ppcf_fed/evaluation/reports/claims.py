@@ -6,17 +6,24 @@ from ppcf_fed.evaluation.reports.panel import EPSILON, TRUST, Panel
 from ppcf_fed.evaluation.reports.results import Estimate, Result, by_seed, difference, paired
 
 
-def comparison(measure: Measure, found: Estimate, first: str, second: str) -> str:
-    """`found` is `first` less `second`, each of which starts with a preposition."""
-    size = f"{Estimate(abs(found.mean), found.margin):{measure.style}}"
+def comparison(measure: Measure, found: Estimate, preposition: str, first: str, second: str) -> str:
+    """`found` is `first` less `second`."""
+    size = _amount(Estimate(abs(found.mean), found.margin), measure.style)
     way = "higher" if found.mean > 0 else "lower"
+    contrast = f"{measure.name} was {size} {way} {preposition} {first} than {preposition} {second}"
     if found.mean == 0 and not found.margin:
-        return f"{measure.name} is the same {first} as {second}"
+        return f"{measure.name} was the same {preposition} {first} as {preposition} {second}"
     if found.margin is None:
-        return f"one run cannot show whether {measure.name} differs {first} and {second} ({size} {way})"
+        return f"in one run, which may be chance, {contrast}"
     if found.excludes_zero:
-        return f"{measure.name} is {size} {way} {first} than {second}"
-    return f"these runs show no difference in {measure.name} {first} and {second} ({found:+{measure.style}})"
+        return contrast
+    signed = _amount(found, f"+{measure.style}")
+    return f"no difference in {measure.name} is shown between {first} and {second} ({signed})"
+
+
+def _amount(difference: Estimate | float, style: str) -> str:
+    """A difference between shares is in points, which nobody takes for a share of a share."""
+    return format(difference, style).replace("%", "") + " points" * ("%" in style)
 
 
 def along(panel: Panel, measure: Measure) -> tuple[str, bool]:
@@ -25,7 +32,7 @@ def along(panel: Panel, measure: Measure) -> tuple[str, bool]:
     ends = [panel.runs(panel.lead, place) for place in places[-1:] + places[:1]]
     if len(places) < 2 or not (found := difference(ends[0], ends[1], *measure.path)):
         return sentence(measure.name), False
-    told = comparison(measure, found, f"at {panel.at(places[-1])}", f"at {panel.at(places[0])}")
+    told = comparison(measure, found, "at", panel.at(places[-1]), panel.at(places[0]))
     return sentence(f"with {panel.lead}, {told}" if panel.lead else told), found.excludes_zero
 
 
@@ -34,7 +41,7 @@ def between(panel: Panel, measure: Measure, place: str, opening: str | None = No
     found = difference(panel.runs(panel.lead, place), panel.runs(panel.rival, place), *measure.path)
     if panel.rival is None or found is None:
         return None
-    told = comparison(measure, found, f"with {panel.lead}", f"with {panel.rival}")
+    told = comparison(measure, found, "with", panel.lead, panel.rival)
     return (opening or f"At {panel.at(place)}, ") + told
 
 
@@ -84,11 +91,11 @@ def _enough(panel: Panel, measure: Measure, by_epsilon: dict[str, Estimate]) -> 
     place = smallest or list(by_epsilon)[-1]
     loss = by_epsilon[place]
     keeps = "kept, in one run," if loss.margin is None else "is shown to keep"
-    goal = f"{keeps} {measure.name} within {tolerated:{measure.style}} of no privacy"
+    goal = f"{keeps} {measure.name} within {_amount(tolerated, measure.style)} of no privacy"
     if smallest:
-        told = f"ε = {place} is the smallest tried that {goal}: the loss is {loss:{measure.style}}."
+        told = f"ε = {place} is the smallest tried that {goal}: the loss is {_amount(loss, measure.style)}."
     else:
-        told = f"no ε tried {goal}: at ε = {place} the loss is {loss:{measure.style}}."
+        told = f"no ε tried {goal}: at ε = {place} the loss is {_amount(loss, measure.style)}."
     told = sentence(f"with {panel.lead}, {told}" if panel.lead else told)
     federated = panel.apart == TRUST and panel.rival == "central"
     cost = between(panel, measure, place, "What federation costs there: " if federated else None)

@@ -62,7 +62,7 @@ def plot(shown: Plot) -> Markup:
         apart = [line for line in shown.lines if any(point.interval for point in line.points)]
         for line in shown.lines:
             _draw(axes, line, 3 * (apart.index(line) - (len(apart) - 1) / 2) if line in apart else 0)
-        _legend(axes, below=0.19, width=LEGEND_WIDTH)
+        _legend(axes, [line.name for line in shown.lines], below=0.19, width=LEGEND_WIDTH)
         return _svg(axes, shown.title)
 
 
@@ -73,15 +73,15 @@ def picture(
     with _axes(2.9, 2.9) as axes:
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xticks=[], yticks=[])
         axes.spines[:].set_visible(True)
-        for name, style, points in dots:
+        for _, style, points in dots:
             look = STYLES[style] | {"linestyle": "", "markersize": 2.5 if len(points) > 100 else 4}
-            axes.plot(*np.reshape(points, (-1, 2)).T, label=name, alpha=0.7, markeredgewidth=0, **look)
-        for name, style, shapes in lines:
+            axes.plot(*np.reshape(points, (-1, 2)).T, alpha=0.7, markeredgewidth=0, **look)
+        for _, style, shapes in lines:
             corners = [
                 corner for shape in shapes for corner in (*shape, (np.nan, np.nan))
             ]  # NaN lifts the pen
-            axes.plot(*np.reshape(corners, (-1, 2)).T, label=name, **STYLES[style] | {"marker": ""})
-        _legend(axes, below=0, width=42)
+            axes.plot(*np.reshape(corners, (-1, 2)).T, **STYLES[style] | {"marker": ""})
+        _legend(axes, [layer[0] for layer in (*dots, *lines)], below=0, width=42)
         return _svg(axes, title)
 
 
@@ -120,19 +120,18 @@ def _draw(axes: Axes, line: Line, shift: float) -> None:
     look = STYLES[line.style % len(STYLES)]
     look = look | ({} if line.markers else {"marker": ""}) | ({} if line.joined else {"linestyle": ""})
     moved = offset_copy(axes.transData, axes.get_figure(root=True), x=shift, units="points")
-    axes.plot(
-        [p.x for p in line.points], [p.y for p in line.points], label=line.name, transform=moved, **look
-    )
+    axes.plot([p.x for p in line.points], [p.y for p in line.points], transform=moved, **look)
     if bars := [(point.x, *point.interval) for point in line.points if point.interval]:
         axes.vlines(*zip(*bars, strict=True), color=look["color"], linewidth=1, alpha=0.6, transform=moved)
 
 
-def _legend(axes: Axes, below: float, width: int) -> None:
-    """In as many columns as fit in `width` characters, of which a line's sample takes 8."""
-    if named := [line for line in axes.lines if not str(line.get_label()).startswith("_child")]:
-        names = [fill(str(line.get_label()), width - 8) for line in named]
+def _legend(axes: Axes, names: list[str], below: float, width: int) -> None:
+    """A name for each line drawn. A column takes its longest name and 8 more of `width` characters."""
+    if named := [(line, name) for line, name in zip(axes.lines, names, strict=True) if name]:
+        names = [fill(name, width - 8) for _, name in named]
         columns = max(1, width // (max(map(len, names)) + 8))
-        axes.legend(named, names, loc="upper center", bbox_to_anchor=(0.5, -below), ncols=columns)
+        samples = [line for line, _ in named]
+        axes.legend(samples, names, loc="upper center", bbox_to_anchor=(0.5, -below), ncols=columns)
 
 
 def _svg(axes: Axes, description: str) -> Markup:

@@ -1,6 +1,7 @@
 """What a sweep ran: its tables, and its swept and fixed settings."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ppcf_fed.evaluation.reports.results import Result, grouped, setting_text
@@ -10,11 +11,12 @@ NAMED_ELSEWHERE: dict[str, Any] = {"data": {"train", "test", "table_schema", "ne
 
 
 def tables(results: list[Result]) -> list[str]:
-    """The names of the files or frames that were read."""
+    """The names of the frames that were read, or of the files with their folder."""
     names: list[str] = []
     for scenario in (result.variant.scenario for result in results):
         names += scenario.hospitals.names if scenario.hospitals.files else []
-        names += [table.name for table in (scenario.data.train, scenario.data.test) if table]
+        for table in filter(None, (scenario.data.train, scenario.data.test)):
+            names.append(Path(*table.parts[-2:]).as_posix() if isinstance(table, Path) else table.name)
     return list(dict.fromkeys(names))
 
 

@@ -38,4 +38,4 @@ def _pages() -> Environment:
 
 
 def _styled(value: Any, style: str) -> str:
-    return "n/a" if value is None else format(value, style)
+    return "n/a" if value is None else format(value, style).replace("± ", "±\N{NO-BREAK SPACE}")

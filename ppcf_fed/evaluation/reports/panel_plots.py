@@ -83,7 +83,7 @@ def _groups_plot(panel: Panel, runs: list[Result], column: str, categories: list
     if not (found := paired(errors[by_size[0]], errors[by_size[-1]])):
         return None
     told = claims.comparison(
-        GROUP_ERROR, found, f"where {column} is {by_size[0]}", f"where it is {by_size[-1]}"
+        GROUP_ERROR, found, "for", f"{column} = {by_size[0]}", f"{column} = {by_size[-1]}"
     )
     curves = {category: panel.curve(panel.lines[panel.lead], paths[category]) for category in errors}
     return _plot(panel, f"At {panel.at(panel.focus)}, {told}", GROUP_ERROR, curves)

@@ -1,7 +1,7 @@
 """Extraction's verdict, its variants in words, and its plot."""
 
 from ppcf_fed.evaluation.attacks.findings import Figures
-from ppcf_fed.evaluation.reports.plots import Line, Plot, Point, Scale, linear_scale
+from ppcf_fed.evaluation.reports.plots import Line, Plot, Point, linear_scale, log_scale
 from ppcf_fed.plugins.attacks import Finding
 
 VARIANTS = {
@@ -35,7 +35,7 @@ def fidelity_plot(title: str, curves: dict[str, list[Point]]) -> Plot:
     ticks = {point.x: f"{point.x:,}" for point in points}
     return Plot(
         title,
-        Scale("Queries, log scale", min(ticks) / 1.15, max(ticks) * 1.15, ticks, log=True),
+        log_scale("Queries", ticks),
         linear_scale(
             "Decisions on which the copy agrees", [1, 0.99, *(point.y for point in points)], percent=True
         ),
