@@ -34,7 +34,7 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
     """Builds text, lists, mappings and None, whatever the tags say."""
 
     yaml_constructors: ClassVar = {_NULL: lambda loader, node: None}
-    yaml_multi_constructors: ClassVar = {}
+    yaml_multi_constructors: ClassVar[dict[str, Any]] = {}
     yaml_implicit_resolvers: ClassVar = {None: [(_NULL, re.compile("(~|null|)$"))]}
 
 
@@ -185,7 +185,8 @@ def _places(root: yaml.Node, place: Callable[[int], str]) -> dict[Key, str]:
                 raise InputError(f"{here}: a key must be plain text. Remove the brackets around it.")
             if (*key, name.value) in places:
                 raise InputError(f"{here}: {name.value!r} is given twice. Remove one.")
-            if node.flow_style and value.tag == _NULL and not value.value:  # {epsilon:2}, or {epsilon: 1,5}
+            inline = isinstance(node, yaml.MappingNode) and node.flow_style
+            if inline and value.tag == _NULL and not value.value:  # {epsilon:2}, or {epsilon: 1,5}
                 raise InputError(
                     f"{here}: {name.value[:60]!r} has no value. "
                     "Write `key: value` with a space after the colon, and decimals with a point."

@@ -6,7 +6,7 @@ import zlib
 from operator import itemgetter
 from zipfile import BadZipFile, ZipFile
 
-from python_calamine import CalamineError, CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from ppcf_fed.data.readers.sheet import (
     MAX_LINES_ABOVE_HEADER,
@@ -30,7 +30,7 @@ def open_workbook(content: bytes, source: str, search: HeaderSearch) -> Sheet:
         if content.startswith(b"PK"):
             _require_size(ZipFile(io.BytesIO(content)), source)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        most, best = 0, []
+        most, best = 0, list[tuple[str, CalamineSheet, int]]()
         for title in book.sheet_names:
             page = book.get_sheet_by_name(title, load_merged_cells=False)
             top = page.to_python(skip_empty_area=False, nrows=MAX_LINES_ABOVE_HEADER + 1)

@@ -225,7 +225,7 @@ class Reading:
         """Rows of labels or of totals. Neither holds a declared category, and both lack some value."""
         columns = [parsed for parsed in self._parsed if not isinstance(parsed.column, Identifier)]
         numbers = [parsed for parsed in columns if isinstance(parsed.column, Number)]
-        rows = np.arange(self._body.size)
+        rows: Ints = np.arange(self._body.size)
         for parsed in columns:
             if isinstance(parsed.column, Category):
                 rows = rows[parsed.undeclared[parsed.cells.which[rows]]]
@@ -235,7 +235,7 @@ class Reading:
                 lacking |= unread[parsed.cells.which[rows]]
         if not len(rows := rows[lacking]):
             return
-        totals = sum(parsed.passes(rows, parsed.undeclared, _is_total) for parsed in columns) > 0
+        totals = np.any([parsed.passes(rows, parsed.undeclared, _is_total) for parsed in columns], axis=0)
         if 0 not in self._body.cells and not self._training:  # the word may stand among the patients' ids
             with suppress(InputError):
                 texts, which, _ = self._sheet.read([0], None).cells[0]

@@ -174,7 +174,7 @@ def locate(
     """
     folded, taken = list(map(fold, header)), set(map(fold, columns))
     spare = {position: text for position, text in enumerate(header) if folded[position] not in taken}
-    positions, faults, excused = {}, [], []
+    positions, faults, excused = {}, list[str](), list[str]()
     for name in columns:
         wanted = fold(name)
         found = [position for position, text in enumerate(folded) if text == wanted] or [
