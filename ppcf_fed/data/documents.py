@@ -71,7 +71,7 @@ class Document:
         try:
             record = model.model_validate(self.tree)
         except ValidationError as error:
-            raise InputError(*(self._describe(model, fault) for fault in error.errors()[:50])) from None
+            raise InputError(*(self.describe(model, fault) for fault in error.errors()[:50])) from None
         if faults := list(self._lost_thousands(self.tree, record.model_dump(), ())):
             raise InputError(*faults)
         return record
@@ -85,9 +85,10 @@ class Document:
             problem = f"{written!r} could mean {read} or {read * 1000}. Write it with digits only."
             yield f"{self.place(key)}: {'.'.join(key)}: {problem}"
 
-    def _describe(self, model: type[BaseModel], fault: ErrorDetails) -> str:
+    def describe(self, model: type[BaseModel], fault: ErrorDetails) -> str:
+        """One of pydantic's faults, as its place, its key, what is wrong and the remedy."""
         # Pydantic puts the tag of a union's member, which we write as <tag>, into the path.
-        key = tuple(part for part in map(str, fault["loc"]) if part[:1] + part[-1:] != "<>")
+        key = tuple(part[:200] for part in map(str, fault["loc"]) if part[:1] + part[-1:] != "<>")
         if fault["type"] == "extra_forbidden":
             problem = f"unknown key. {suggest(key[-1], _keys_at(model, key[:-1]))}"
         elif fault["type"] == "missing":

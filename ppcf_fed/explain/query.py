@@ -152,7 +152,7 @@ class Query:
     def project(self, owners: Ints, rows: Codes) -> Codes:
         """The nearest rows whose every value is permitted."""
         start = self.start[owners]
-        rows = np.where(rows == self.task.levels, start, rows)
+        rows = np.where(rows == self.task.levels, start, np.rint(rows).astype(np.int64))
         rows = np.where(self.task.numeric, _nearest(rows, start, self.low[owners], self.high[owners]), rows)
         return np.where(self.permits(owners, rows), rows, start)
 

@@ -1,6 +1,5 @@
 """What one request asks for, beyond its patients."""
 
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -105,19 +104,9 @@ def checked(kind: type[Record], arguments: Mapping[str, Any], *, strict: bool = 
             raise InputError(
                 f"There are over {MOST_FAULTS:,} faults. Check the keys and their types."
             ) from None
-        raise InputError(*(_describe(kind, fault) for fault in error.errors()[:20])) from None
+        from ppcf_fed.data.documents import Document  # a good request need not wait for YAML
 
-
-def _describe(kind: type[Frozen], fault: Mapping[str, Any]) -> str:
-    key, given = ".".join(str(part)[:60] for part in fault["loc"]), fault["input"]
-    if fault["type"] == "extra_forbidden":
-        section = Dice if len(fault["loc"]) > 1 else kind
-        return f"{key}: unknown key. {suggest(str(fault['loc'][-1]), section.model_fields)}"
-    if fault["type"] == "literal_error":
-        known = re.findall("'(.*?)'", fault["ctx"]["expected"])
-        return f"{key}: there is no {str(given)[:60]!r}. {suggest(str(given), known)}"
-    shown = repr(given)[:60] if isinstance(given, str | int | float) else "this"
-    return f"{key}: {fault['msg'].removeprefix('Value error, ').replace('Input', shown)}."
+        raise InputError(*(Document("").describe(kind, fault) for fault in error.errors()[:20])) from None
 
 
 def _column(key: str, name: str, schema: Schema) -> int:

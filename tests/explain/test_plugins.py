@@ -1,5 +1,8 @@
 """Methods from outside, and the contract that they and the built-in ones meet."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,6 +10,9 @@ from ppcf_fed.errors import PluginError
 from ppcf_fed.plugins.registry import lent
 from ppcf_fed.testing import check_explainer
 from tests.explain.handmade import ask, changes, provider
+
+sys.path.append(str(Path(__file__).parents[2] / "examples/plugin"))
+from ppcf_example.spheres import Spheres
 
 
 class Borrow:
@@ -37,7 +43,7 @@ class NoOwners:
         return space.population[:5]
 
 
-@pytest.mark.parametrize("method", ["search", "nearest", Borrow, Borrow()])
+@pytest.mark.parametrize("method", ["search", "nearest", Spheres, Borrow()])
 def test_a_sound_method_meets_the_contract(method):
     check_explainer(method)
 

@@ -14,7 +14,7 @@ CURVES = {"bmi": lambda bmi: (bmi - 29.96) / 5}
 @pytest.mark.parametrize(
     ("request_", "message"),
     [
-        ({"k": 0}, "k: 0 should be greater"),
+        ({"k": 0}, "k: '0' should be greater"),
         ({"k": 6}, "at most 5"),
         ({"method": "serch"}, "Did you mean 'search'"),
         ({"fixd": ["bmi"]}, "Did you mean 'fixed'"),
@@ -26,7 +26,7 @@ CURVES = {"bmi": lambda bmi: (bmi - 29.96) / 5}
         ({"ranges": {"smoking": [""]}}, "list at least one category, and no blank"),
         ({"ranges": {"bmi": [20, 25], "BMI": [30, 31]}}, "'bmi' appears twice"),
         ({"weights": {"bmi": 0}}, "weights.bmi"),
-        ({"confidence": 90}, "confidence: 90 should be less than 1"),
+        ({"confidence": 90}, "confidence: '90' should be less than 1"),
         ({"margin": 0.5}, "less than 0.5"),
         ({"dice": {"variant": "random", "proximity_weight": 1}}, "only the gradient"),
     ],
