@@ -39,7 +39,7 @@ class Rulebook:
         self._columns, self._language = columns, Language(columns)
         self._target = None if target is None else self.names.index(target)
         self.derivations: dict[int, Derivation] = {}
-        self._timed: list[Derivation] = []  # formulas of days, which only a file's dates can work out
+        self.timed: list[Derivation] = []  # formulas of days, which only a file's dates can work out
         self.conditions: dict[str, Expression] = {}
         self._tests: list[tuple[str, Sequence[int], bool, Callable[[Rows], Mask]]] = []
         for name, spec in columns.items():
@@ -52,7 +52,7 @@ class Rulebook:
             with _naming(f"the found rule {rule.words[:80]!r}"):
                 self._adopt(rule)
         order = self._order()
-        self.steps = sorted([*self.derivations.values(), *self._timed], key=lambda d: order.index(d.column))
+        self.steps = sorted([*self.derivations.values(), *self.timed], key=lambda d: order.index(d.column))
         """Both kinds of derivation, each after those that it reads."""
         self.derivations = {step.column: step for step in self.steps if step.column in self.derivations}
         self.follows: dict[int, tuple[int, ...]] = {}
@@ -148,7 +148,7 @@ class Rulebook:
             raise ValueError(f"it has over {MOST_DATES} dates. Split it")
         breaks: Callable[[Rows], Mask] = derivation.breaks
         if dates:
-            self._timed.append(derivation)
+            self.timed.append(derivation)
             breaks = partial(misses_dates, derivation, self.specs)
         else:
             self.derivations[derivation.column] = derivation
@@ -172,7 +172,7 @@ class Rulebook:
         return sorted({column % len(self.specs) for column in expression.columns})
 
     def _sources(self) -> dict[int, list[int]]:
-        return {d.column: self._inputs(d.expression) for d in (*self.derivations.values(), *self._timed)}
+        return {d.column: self._inputs(d.expression) for d in (*self.derivations.values(), *self.timed)}
 
     def _ancestors(self, columns: Sequence[int]) -> set[int]:
         sources, reached, new = self._sources(), set[int](), set(columns)
