@@ -30,7 +30,7 @@ def test_each_kind_of_column_keeps_its_values():
     frame = every_kind(6000)
     schema, read = read_back(frame, epsilon=2)
     columns = schema.columns
-    assert not read.iloc[:, :-1].isna().any().any()
+    assert not read.isna().any().any()
     assert (read.weight == frame.weight.str[:-3].astype(float)).mean() > 0.99
     assert (read.saturation == frame.saturation.str[:-1].astype(float)).all()
     assert (read.cells == frame.cells.str.replace(",", "").astype(float)).all()
@@ -44,7 +44,17 @@ def test_each_kind_of_column_keeps_its_values():
     codes = np.array(columns["diag_1"].categories)[read.diag_1.astype(int)]
     assert {"250.80", "V58", "038"} < set(codes)
     assert all(whole.startswith(code.rstrip("*")) for whole, code in zip(frame.diag_1, codes, strict=True))
-    assert columns["days_came_to_left"].formula == "days(came, left)"
+    came, left = (pd.to_datetime(frame[name], dayfirst=True) for name in ("came", "left"))
+    assert (read.days_came_to_left == (left - came).dt.days).all()
+
+
+def test_a_date_of_birth_gives_an_age_and_one_of_death_gives_nothing():
+    frame = patients(3000)
+    born = pd.Timestamp("2020-03-01") - pd.to_timedelta(365.25 * frame.age, "D")
+    dates = {"birth date": born.dt.date, "seen": "2020-03-20", "death": ["2021-01-02", "2020-06-07"] * 1500}
+    schema, read = read_back(frame[["ill"]].assign(**dates))
+    assert schema.names == ["ill", *dates, "age_at_seen"]
+    assert (read.age_at_seen == frame.age).all()
 
 
 def test_that_table_is_asked_every_question(monkeypatch):

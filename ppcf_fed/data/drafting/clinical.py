@@ -60,7 +60,9 @@ class Habit(NamedTuple):
 
 
 _ANY = (-math.inf, math.inf)
-_WEIGHT = Measure("weight|wt", "down", _ALL, [Band((45, 110), 70, 90), Band((110, 300), 155, 200)])
+_WEIGHT = Measure(
+    "(body)?weight|wt(kg)?", "down", _ALL, [Band((45, 110), 70, 90), Band((110, 300), 155, 200)]
+)
 _BMI = Measure("bmi|mass index", "down", _ALL, [Band((18, 50), 20, 25)])
 _MEASURES = [
     _BMI,

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ppcf_fed.data.drafting import clinical, facts, headings, numbers
-from ppcf_fed.data.drafting.facts import CLEAR, SURE, Keys, LeftOutError
+from ppcf_fed.data.drafting.facts import CLEAR, FAINT, SURE, Keys, LeftOutError
 from ppcf_fed.data.drafting.kinds import KINDS, Kind
 from ppcf_fed.data.drafting.survey import AS_TEXT, Noisy, Shape, Survey
 from ppcf_fed.data.readers.cells import unit_key
 
 KINDS_SHARE, VALUES_SHARE = 0.18, 0.7  # of a column's budget. The rest is the target's
+SHORT_RANGE = 20  # steps
+UNSEEN_TAIL = 0.015  # noise in a bin, as a share of the patients, at which a range may miss much
 OLDEST = 110  # years
 LEAST_COVERED = 0.1  # the share of patients whose categories must be found
 MOST_CANDIDATES, MOST_LISTED = 10_001, 40  # values in a range that are each counted, and that are written out
@@ -134,6 +136,8 @@ class Interview:
         ordinary = shape.dates or headings.is_age(name)
         extent = numbers.extent(values, shape.edges, shape.places, may_have_tail=not ordinary)
         places = min(shape.places, max(0, 6 - math.ceil(math.log10(extent.high - extent.low))))
+        if not shape.dates and kinds.counts[Kind.ZERO] > 2 * FAINT * kinds.sigma:
+            extent = extent._replace(low=min(extent.low, 0))  # a heap at 0 may stand apart from the rest
         if headings.is_in_years(name) and extent.median < OLDEST > extent.low:
             extent = extent._replace(high=min(extent.high, OLDEST))
         keys: Keys = {"range": [extent.low, extent.high]}
@@ -146,7 +150,7 @@ class Interview:
             "outside": "blank"
             if listed and headings.may_be_code(name)
             else "clip",  # no code is near another
-            "plausible": _plausible(name, extent),
+            "plausible": not shape.dates and _plausible(name, extent, values.sigma, whole=not places),
             "text": "blank",
             "blanks": words,
         }
@@ -155,7 +159,10 @@ class Interview:
     def _listed(self, name: str, shape: Shape, extent: numbers.Extent) -> list[float]:
         """The column's only values, such as doses, if it has just a few."""
         scale, glance = 10**shape.places, (40 / extent.patients) ** 2
-        if (extent.high - extent.low) * scale >= MOST_CANDIDATES or glance > KINDS_SHARE * self.each:
+        # In a short range, such as 1 to 9, a value that seems absent is more likely rare.
+        shortest = 2 if headings.is_dose(name) or headings.may_be_code(name) else SHORT_RANGE
+        steps = (extent.high - extent.low) * scale
+        if not shortest < steps < MOST_CANDIDATES or glance > KINDS_SHARE * self.each:
             return []
         if not numbers.are_uneven(self.survey.residues(name, self.further(glance), shape)):
             return []
@@ -186,13 +193,17 @@ class Interview:
         return keys if plain else keys | {"prefixes": groups}
 
 
-def _plausible(name: str, extent: numbers.Extent) -> list[float] | None:
+def _plausible(name: str, extent: numbers.Extent, sigma: float, *, whole: bool) -> list[float] | None:
     """Where the default, which doubles the range, would refuse true values or let slips pass."""
     if headings.is_in_years(name) and OLDEST / 2 < extent.high <= OLDEST:
         return [extent.low // 5, OLDEST + 15]
     if extent.low >= 0 and extent.high >= 50 and (extent.long_tailed or extent.median < extent.high / 20):
         return [0, extent.high * (100 if extent.high >= 1000 else 10)]
-    return None
+    small_count = whole and extent.low == 0 and extent.high <= SHORT_RANGE  # the default gives those room
+    if extent.low < 0 or small_count or sigma < UNSEEN_TAIL * extent.patients:
+        return None
+    # Above 0 where a share might be given for a percentage.
+    return [float(f"{extent.low / 5:.2g}") if 10 <= extent.high <= 200 else 0, 4 * extent.high]
 
 
 def _holds_codes(name: str, kinds: Noisy) -> bool:

@@ -37,6 +37,11 @@ def may_be_code(heading: str) -> bool:
     return bool(re.search(_LABEL, words(heading)))
 
 
+def is_dose(heading: str) -> bool:
+    """Whether it is the amount of a drug, which comes in a few strengths."""
+    return bool(re.search(r"\b(dose|dosage|strength)\b", words(heading)))
+
+
 def is_classification(heading: str) -> bool:
     """Whether it holds codes such as ICD's, in which a prefix names a wider class."""
     return bool(re.fullmatch(_CLASSIFICATION, words(heading)))

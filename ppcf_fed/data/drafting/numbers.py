@@ -35,7 +35,8 @@ def places(kinds: Noisy) -> int:
     common = np.flatnonzero(by_places > np.maximum(needed, 0.05 * by_places.sum()))
     if len(common):
         return int(common[-1])
-    return int(by_places.argmax()) if by_places.max() >= kinds.counts[Kind.DOUBTFUL :].max() else 0
+    placeless = kinds.counts[[Kind.DOUBTFUL, Kind.ZERO]].max() > clear
+    return 0 if placeless else int(by_places.argmax())
 
 
 def edges(places: int) -> Floats:
