@@ -18,7 +18,7 @@ from sklearn.neural_network import MLPClassifier
 from benchmarks.datasets import load_dataset
 from ppcf_fed.data.schema import Codes, Number, Schema
 from ppcf_fed.evaluation.attacks.access import in_process
-from ppcf_fed.evaluation.attacks.baselines import with_classifier
+from ppcf_fed.evaluation.attacks.baselines import codes_of
 from ppcf_fed.evaluation.attacks.client import Ask, Client
 from ppcf_fed.evaluation.attacks.extraction.adversary import VARIANTS
 from ppcf_fed.evaluation.attacks.extraction.surrogates import PENALTY
@@ -28,7 +28,7 @@ from ppcf_fed.frozen import Floats
 from ppcf_fed.models.classifier import sigmoid
 from ppcf_fed.papers.poster.theft import BATCH, balanced, closest
 from ppcf_fed.policy import Policy
-from ppcf_fed.provider import Provider
+from ppcf_fed.provider import Explainer
 from ppcf_fed.release.model import Release
 from ppcf_fed.simulation.scenario import load_scenario
 from ppcf_fed.simulation.shadows import shadow_run
@@ -69,8 +69,9 @@ class Target:
     def log_odds(self, codes: Codes) -> Floats:
         return self.forward(self.inputs(codes))
 
-    def risk(self, codes: Codes) -> Floats:
-        return sigmoid(self.log_odds(codes))
+    def predict_proba(self, patients: pd.DataFrame) -> Floats:
+        risks = sigmoid(self.log_odds(codes_of(self.schema, patients)))[:, None]
+        return np.where(np.array(self.schema.outcomes) == self.schema.positive, risks, 1 - risks)
 
 
 def as_numbers(schema: Schema, rows: Codes) -> tuple[Schema, Codes]:
@@ -116,8 +117,7 @@ def release_for(folder: Path, schema: Schema, rows: Codes) -> Release:
     """The search takes its scales, and its sense of what is plausible, from a release."""
     data = {"train": folder / "train.csv", "schema": schema.model_dump(exclude_none=True)}
     keys = {"data": data, "privacy": {"trust": "none"}, "synthesizer": {"discriminators": "wide"}}
-    release = shadow_run(load_scenario(keys), {"everyone": rows})
-    return Release(release.manifest.model_copy(update={"threshold": 0.5}), release.model)
+    return shadow_run(load_scenario(keys), {"everyone": rows})
 
 
 def fidelities(schema: Schema, rows: Codes, release: Release | None, seed: int) -> dict[str, list[float]]:
@@ -126,7 +126,7 @@ def fidelities(schema: Schema, rows: Codes, release: Release | None, seed: int) 
     for name in ATTACKS:
         policy = Policy(hide_risk=name != "boundary-risk")
         if release:
-            ask = in_process(Provider(with_classifier(release, target), policy))
+            ask = in_process(Explainer(target, release, classes=schema.outcomes, hide_risk=policy.hide_risk))
         else:
             ask = closest_in_l2(target, policy.hide_risk)
         copies = VARIANTS[name](

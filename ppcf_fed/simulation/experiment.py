@@ -33,7 +33,7 @@ def conduct(
     on_release: Callable[[], None] = lambda: None,
 ) -> Figures:
     """Train, and write the release into `folder`. Then measure it, and write the metrics and the report."""
-    _require_rows_to_attack(scenario, cohort)
+    _require_attackable(scenario, cohort)
     start = time.perf_counter()
     trained = [federate(scenario, group, host) for group in groups(scenario, cohort.hospitals)]
     seconds = time.perf_counter() - start
@@ -51,7 +51,7 @@ def measure_again(scenario: Scenario, cohort: Cohort, folder: Path) -> Figures:
     earlier = json.loads((folder / "metrics.json").read_bytes())
     others = sorted(folder.glob("alone/*"), key=lambda path: int(path.name))
     releases = [open_release(path) for path in (folder / "release", *others)]
-    _require_rows_to_attack(scenario, cohort)
+    _require_attackable(scenario, cohort)
     return _measure(scenario, cohort, folder, releases, earlier["federation"], earlier["seconds"]["train"])
 
 
@@ -74,21 +74,23 @@ def _measure(
         "seconds": {"train": seconds},
     }
     if scenario.attacks.names():
-        from ppcf_fed.evaluation.attacks.playing import Stage, attack_metrics
+        from ppcf_fed.evaluation.attacks.playing import Stage, attack_metrics, own_model
 
         start, hospitals = time.perf_counter(), groups(scenario, cohort.hospitals)[0]
-        metrics |= attack_metrics(Stage(scenario, releases[0], hospitals, cohort.test))
+        stage = Stage(scenario, releases[0], hospitals, cohort.test, own_model(scenario))
+        metrics |= attack_metrics(stage)
         metrics["seconds"]["attacks"] = time.perf_counter() - start
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=2))
     write_run_report(folder, providers[0], metrics)
     return metrics
 
 
-def _require_rows_to_attack(scenario: Scenario, cohort: Cohort) -> None:
+def _require_attackable(scenario: Scenario, cohort: Cohort) -> None:
     if scenario.attacks.names():
-        from ppcf_fed.evaluation.attacks.playing import require_rows  # scikit-learn is slow to import
+        from ppcf_fed.evaluation.attacks.playing import own_model, require_rows  # slow to import
 
         require_rows(groups(scenario, cohort.hospitals)[0], cohort.test)
+        own_model(scenario)
 
 
 def _withheld(release: Release) -> Release:

@@ -1,5 +1,6 @@
 """Attacks as a user asks for them, and what the run then writes."""
 
+import html
 import json
 import subprocess
 import sys
@@ -95,11 +96,11 @@ def test_attacks_give_a_verdict_and_leave_the_release_as_it_was(table, tmp_path)
         "audit": "epsilon_lower_bound",
     }
     assert all(0 <= found[name][key] <= 1 for name, key in figures.items())
-    page = (run.folder / "report.html").read_text()
+    page = html.unescape((run.folder / "report.html").read_text())
     for text in ("The audit found no fault", "Differential privacy protects patients"):
         assert text in " ".join(str(run).split())
         assert text in page
-    assert all(text in page for text in ("ledger&#39;s limit", "Fidelity against queries", "smallest fault"))
+    assert all(text in page for text in ("ledger's limit", "Fidelity against queries", "smallest fault"))
 
 
 @pytest.mark.usefixtures("hasty_server")

@@ -5,36 +5,33 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 from sklearn.ensemble import ExtraTreesClassifier
 
+from ppcf_fed.data.readers.tables import read_frame
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.evaluation.attacks.population import Population
 from ppcf_fed.explain.records import user_value
 from ppcf_fed.frozen import Floats
 from ppcf_fed.provider import Provider
-from ppcf_fed.release.model import Release
 
 
 class Forest:
-    """An overfitted classifier: its trees grow until each training row has a leaf."""
+    """An overfitted model from outside: its trees grow until each training row has a leaf."""
 
     def __init__(self, schema: Schema, rows: Codes, seed: int) -> None:
-        self._columns = schema.predictors
+        self._schema, self.classes_ = schema, schema.outcomes
         self._trees = ExtraTreesClassifier(30, random_state=seed % 2**32)
-        self._trees.fit(rows[:, self._columns], schema.labels(rows))
+        self._trees.fit(rows[:, schema.predictors], rows[:, schema.target_index])
 
-    def risk(self, codes: Codes) -> Floats:
-        if not len(codes):
-            return np.empty(0)
-        return (self._trees.predict_proba(codes[:, self._columns]) @ self._trees.classes_).clip(0.001, 0.999)
-
-    def log_odds(self, codes: Codes) -> Floats:
-        return np.asarray(logit(self.risk(codes)))
+    def predict_proba(self, patients: pd.DataFrame) -> Floats:
+        codes = codes_of(self._schema, patients)[:, self._schema.predictors]
+        chances = np.zeros((len(codes), len(self.classes_)))
+        chances[:, self._trees.classes_] = self._trees.predict_proba(codes)
+        return chances
 
 
-def with_classifier(release: Release, classifier: object) -> Release:
-    return Release(release.manifest, release.model.model_copy(update={"classifier": classifier}))
+def codes_of(schema: Schema, patients: pd.DataFrame) -> Codes:
+    return schema.codes(schema.with_target(read_frame(patients, schema.predictor_columns)))
 
 
 class RealRows:

@@ -9,10 +9,13 @@ from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import InputError, PluginError
 from ppcf_fed.evaluation.attacks.findings import VERDICT_KEYS, Figures
 from ppcf_fed.evaluation.attacks.stage import Stage as Stage
+from ppcf_fed.explain.outside import OutsideModel
 from ppcf_fed.plugins.attacks import Attack, Finding
+from ppcf_fed.simulation.scenario import Scenario
 from ppcf_fed.threads import one_thread
 
 FEWEST_ATTACKED = 50
+USUAL_THRESHOLD = 0.5
 
 
 def require_rows(hospitals: dict[str, Codes], test: Codes) -> None:
@@ -21,6 +24,14 @@ def require_rows(hospitals: dict[str, Codes], test: Codes) -> None:
             raise InputError(
                 f"attacks: {rows} {kind} rows are too few to attack. Give at least {FEWEST_ATTACKED}."
             )
+
+
+def own_model(scenario: Scenario) -> OutsideModel | None:
+    """The model in the scenario's ONNX file, if it names one. Raises an `InputError` if it does not fit."""
+    terms, schema = scenario.explanations, scenario.data.table_schema
+    if not terms.model_file:
+        return None
+    return OutsideModel(terms.model_file, schema, terms.threshold or USUAL_THRESHOLD, terms.classes)
 
 
 def attack_metrics(stage: Stage, attacks: Mapping[str, Attack] | None = None) -> Figures:

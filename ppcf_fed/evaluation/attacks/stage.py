@@ -17,11 +17,12 @@ from ppcf_fed.data.readers.tables import read_frame
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.evaluation.attacks import scoring
 from ppcf_fed.evaluation.attacks.access import in_process, over_http
-from ppcf_fed.evaluation.attacks.baselines import Forest, RealRows, with_classifier
+from ppcf_fed.evaluation.attacks.baselines import Forest, RealRows
 from ppcf_fed.evaluation.attacks.client import Ask, Client
 from ppcf_fed.evaluation.attacks.findings import membership_finding
+from ppcf_fed.explain.outside import OutsideModel
 from ppcf_fed.plugins.attacks import Finding
-from ppcf_fed.provider import Provider
+from ppcf_fed.provider import Explainer, Provider
 from ppcf_fed.release.frames import to_frame
 from ppcf_fed.release.model import Release
 from ppcf_fed.release.sampling import sample_batches
@@ -43,6 +44,8 @@ class Stage:
     release: Release
     hospitals: dict[str, Codes]  # that trained this release
     outsider_codes: Codes  # from the same population, and not trained on
+    model: OutsideModel | None = None  # the user's own, which is attacked in place of the release's
+    retrain: Callable[[pd.DataFrame], Any] | None = None  # trains another like it
     _open: ExitStack = field(default_factory=ExitStack)
 
     @property
@@ -64,6 +67,10 @@ class Stage:
 
     @cached_property
     def provider(self) -> Provider:
+        if self.model:
+            return self._explaining(
+                self.model.model, self.release, classes=self.model.classes, dtypes=self.model.dtypes
+            )
         return self._provider(self.release, self.member_codes)
 
     @property
@@ -127,9 +134,18 @@ class Stage:
         return results
 
     def _provider(self, release: Release, rows: Codes) -> Provider:
-        if self.scenario.explanations.model == "overfitted":
-            release = with_classifier(release, Forest(self.schema, rows, self.scenario.seed))
-        return Provider(release, self.scenario.explanations.policy)
+        """Of a run on these rows. Unless told how the user's model was trained, a shadow overfits."""
+        if self.model and self.retrain:
+            trained = self.retrain(to_frame(self.schema, rows, self.model.dtypes))
+            return self._explaining(trained, release, classes=self.model.classes, dtypes=self.model.dtypes)
+        if self.scenario.explanations.model == "released":
+            return Provider(release, self.scenario.explanations.policy)
+        return self._explaining(Forest(self.schema, rows, self.scenario.seed), release)
+
+    def _explaining(self, model: Any, release: Release, **terms: Any) -> Explainer:
+        own = self.model.threshold if self.model else self.scenario.explanations.threshold
+        policy = self.scenario.explanations.policy.model_dump()
+        return Explainer(model, release, own or release.manifest.threshold, **terms, **policy)
 
     def _client(
         self, provider: Provider, rows: Codes, budget: int | None = None, ask: Ask | None = None

@@ -10,6 +10,7 @@ from ppcf_fed.evaluation.reports.measures import ATTACKS
 
 WIDTH = 100  # of the terminal's lines
 MOST_NAMED = 4  # of a sweep's settings in one list, and of its verdicts for one attack
+OWN = "own"  # stands for the file of a model that was given in Python
 SOURCES = {
     "real": "The answers were real rows, a baseline that no ε covers",
     "real-noised": "The answers were real rows with added noise, a baseline that no ε covers",
@@ -85,9 +86,10 @@ def _caveats(provider: Figures) -> list[str]:
     if provider["model"] == "overfitted":
         caveats.append("The model was overfitted on purpose, a baseline that no ε covers")
     elif provider["model"] != "released":
+        name = "" if provider["model"] == OWN else f", {PurePath(provider['model']).name}"
         caveats.append(
-            f"The model was your own, {PurePath(provider['model']).name}. "
-            "The promise covers the synthetic rows and not that model, so no ε limits what it gives away"
+            f"The model was your own{name}. The promise covers the synthetic rows and not that model, "
+            "so no ε limits what it gives away"
         )
     return caveats
 

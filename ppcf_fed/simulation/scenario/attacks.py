@@ -17,8 +17,9 @@ from pydantic import (
 )
 from pydantic_core import InitErrorDetails
 
-from ppcf_fed.data.schema import Schema
+from ppcf_fed.data.schema import Name, Schema
 from ppcf_fed.errors import suggest
+from ppcf_fed.frozen import added
 from ppcf_fed.plugins import registry
 from ppcf_fed.plugins.attacks import Attack
 from ppcf_fed.policy import Policy
@@ -37,8 +38,10 @@ class Explanations(Section, Policy):
     """What `real-noised` adds: standard deviations to a number, and the chance that a category is redrawn."""
     model: str = "released"
     """The model that the attacks meet: `released`, the baseline `overfitted`, or your own FILE.onnx."""
-    threshold: Annotated[float, Field(gt=0, lt=1)] | None = Field(None, exclude_if=lambda risk: risk is None)
-    """The risk from which your own model flags a patient."""
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = added(None)
+    """The risk from which your own model flags a patient. By default, 0.5."""
+    classes: tuple[Name, ...] | None = added(None)
+    """The outcomes in the order of your own model's columns, if its file does not name them."""
     query_budget: Annotated[int, Field(ge=10)] | None = None
     """The most patients that one adversary may ask about."""
 
@@ -50,9 +53,11 @@ class Explanations(Section, Policy):
         return str(model)
 
     @model_validator(mode="after")
-    def _threshold_has_a_use(self) -> Self:
+    def _keys_have_a_use(self) -> Self:
         if self.threshold and self.model == "released":
             raise ValueError("`threshold` is that of your own `model`. For ours, set `classifier.threshold`")
+        if self.classes and not self.model_file:
+            raise ValueError("`classes` are those of an ONNX file in `model`. Remove them")
         return self
 
     @property
@@ -132,6 +137,8 @@ class Attacks(Section):
                 "explanations.model: the attacks must know whom your model was not trained on. "
                 "Give those patients as `data.test`, and its training rows as `data.train`"
             )
+        if explanations.model_file and not explanations.model_file.is_file():
+            raise ValueError(f"explanations.model: there is no file {explanations.model}. Check the path")
         for name, attack in self.built().items():
             try:
                 getattr(attack, "check", lambda _: None)(schema)
