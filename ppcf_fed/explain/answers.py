@@ -17,7 +17,9 @@ from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.plugins.registry import find
 
 NEARLY_AS_SURE = 0.04  # the confidence that a fragile answer gives up, so as not to ask for everything
-FURTHER = np.array([0.02, 0.06, 0.12, 0.2, 0.3, 0.45, 0.6, 0.8, 1])  # of the way from an answer to its bound
+FURTHER = np.array(
+    [0, 0.02, 0.06, 0.12, 0.2, 0.3, 0.45, 0.6, 0.8, 1]
+)  # of the way from an answer to its bound
 
 
 class Answers(NamedTuple):
@@ -49,7 +51,7 @@ def answers(query: Query) -> Answers:
         aims = np.array([sureness_of(chance - NEARLY_AS_SURE) for chance in confidence_of(surest)])
         if (sure := aims > 0).any():
             attempt(left[sure], query.among(left[sure], aims[sure]))
-        if len(left := left[open_[left] & ((surest > 0) | (not query.task.additive))]):
+        if len(left := left[open_[left] & ((surest > -np.inf) | (not query.task.additive))]):
             attempt(left, query.among(left, 0))
     if query.usual and len(left := np.flatnonzero(open_)):
         attempt(left, query.among(left, 0, usual=False))
@@ -72,20 +74,22 @@ def _answers(query: Query) -> Answers:
 
 
 def _surest(query: Query) -> Floats:
-    """The most standard deviations past the threshold that each patient can get.
+    """The most standard deviations past the threshold that each patient can get, if they can win at all.
 
-    That is the greatest ratio of gap to doubt, which Dinkelbach's method finds by making
-    gap - ratio * doubt as great as it can, and taking the ratio anew. Two rounds come near enough.
+    That is the greatest ratio of gap to spread, which Dinkelbach's method finds by making
+    gap - ratio * spread as great as it can, and taking the ratio anew. Two rounds come near enough.
     """
     rows = strongest(query, measure_actions(query, query.start))
     first = _sureness(query, rows)
-    again = query.among(query.everyone, first.clip(min=0))
+    again = query.among(query.everyone, first.clip(min=0.01))
     return np.maximum(first, _sureness(query, strongest(again, measure_actions(again, rows))))
 
 
 def _sureness(query: Query, rows: Codes) -> Floats:
     whole = query.completed(query.everyone, rows)
-    return query.scores(query.everyone, whole)[1] / query.task.doubt(whole)
+    risks, log_odds = query.scores(query.everyone, whole)
+    gap, spread = query.task.forecast(whole, log_odds)
+    return np.where(query.task.flagged(risks) == query.wanted, query.sign * gap / spread, -np.inf)
 
 
 def _limits(query: Query, owners: Ints, rows: Codes) -> Ints:
@@ -100,8 +104,10 @@ def _limits(query: Query, owners: Ints, rows: Codes) -> Ints:
     codes = values[:, None] + np.rint((ends - values)[:, None] * FURTHER).astype(np.int64)
     owners, tried = owners.repeat(len(FURTHER)), rows[row].repeat(len(FURTHER), axis=0)
     tried[np.arange(len(tried)), column.repeat(len(FURTHER))] = codes.ravel()
-    risks = query.scores(owners, query.completed(owners, tried))[0].reshape(codes.shape)
+    whole = query.completed(owners, tried)
+    risks = query.scores(owners, whole)[0].reshape(codes.shape)
+    codes = whole[np.arange(len(whole)), column.repeat(len(FURTHER))].reshape(codes.shape)
     loses = task.flagged(risks) != query.wanted
-    last_kept = np.column_stack([values, codes])[each, loses.argmax(axis=1)]
+    last_kept = codes[each, (loses.argmax(axis=1) - 1).clip(min=0)]
     limits[row, column] = np.where(loses.any(axis=1), last_kept, -1)
     return limits

@@ -10,7 +10,7 @@ from ppcf_fed import progress
 from ppcf_fed.data.schema import Codes, Rows
 from ppcf_fed.explain import context
 from ppcf_fed.explain.answers import Answers, answers
-from ppcf_fed.explain.query import Query, confidence_of, logit
+from ppcf_fed.explain.query import Query, confidence_of
 from ppcf_fed.explain.reasons import ALREADY, reasons
 from ppcf_fed.explain.records import OUTSIDE, Counterfactual, Explanation, Factor, user_value
 from ppcf_fed.explain.request import Request
@@ -76,7 +76,7 @@ def _batch(task: Task, patients: Rows, request: Request, policy: Policy, first: 
             options = _counterfactuals(query, answers(query))
             why = reasons(query, np.array(list(map(len, options))))
             found |= zip(asking.tolist(), zip(why, options, strict=True), strict=True)
-    confidences = _confidences(task, own, np.abs(log_odds - logit(task.threshold)))
+    confidences = _confidences(task, own, risks, log_odds)
     factors = _factors(task, context.effects(task, patients, own, risks))
     blanks, worth_measuring = (_names(task, marks) for marks in context.blanks(task, patients, own, risks))
     for row, confidence in enumerate(confidences):
@@ -100,13 +100,16 @@ def _counterfactuals(query: Query, found: Answers) -> list[list[Counterfactual]]
     task, by_patient = query.task, [list[Counterfactual]() for _ in query.own]
     if not len(found.owners):
         return by_patient
-    risks, gaps = query.scores(found.owners, found.rows)
+    risks, log_odds = query.scores(found.owners, found.rows)
     # With no confidence asked for, an answer is still called fragile by the usual standard.
     enough = (query.request.confidence or CLOSE_CALL) - 1e-9
     options = [
         Counterfactual({}, risk, [], confidence, None if confidence is None else confidence < enough, unusual)
         for risk, confidence, unusual in zip(
-            risks.tolist(), _confidences(task, found.rows, gaps), found.unusual.tolist(), strict=True
+            risks.tolist(),
+            _confidences(task, found.rows, risks, log_odds),
+            found.unusual.tolist(),
+            strict=True,
         )
     ]
     changed = found.rows != query.own[found.owners]
@@ -127,10 +130,12 @@ def _counterfactuals(query: Query, found: Answers) -> list[list[Counterfactual]]
     return by_patient
 
 
-def _confidences(task: Task, rows: Codes, gaps: Floats) -> list[float | None]:
+def _confidences(task: Task, rows: Codes, risks: Floats, log_odds: Floats) -> list[float | None]:
+    """The chance that another private run gives each row the decision that this one does."""
     if task.uncertainty is None:
         return [None] * len(rows)
-    return confidence_of(gaps / task.doubt(rows)).tolist()
+    gap, spread = task.forecast(rows, log_odds)
+    return list(confidence_of(np.where(task.flagged(risks), gap, -gap) / spread).tolist())
 
 
 def _factors(task: Task, effects: Floats) -> list[list[Factor]]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ppcf_fed.data.schema import Codes, Number, Rows
 from ppcf_fed.explain.mending import mended
 from ppcf_fed.explain.request import Request
-from ppcf_fed.explain.task import Task
+from ppcf_fed.explain.task import Task, logit
 from ppcf_fed.frozen import Floats, Ints
 
 # Rows, after the position of the patient whom each is for: its *owner*.
@@ -51,12 +51,12 @@ class Query:
             sureness = sureness_of(request.confidence) if task.uncertainty else 0
         self.sureness = np.zeros(len(own)) + sureness
         self._doubting, self._linked = self.sureness.any(), usual and task.links.linked.any()
-        self.has_consequences = self._linked or bool(task.rules)
+        self.has_consequences = self._linked or task.ruled
         self._excused = task.rules.broken(own)  # what the patient's own row breaks already
         # Whether the gains of single changes add up exactly.
         self.exact = task.additive and not self._doubting and not self.has_consequences
-        self._sign = 1 if wanted else -1
-        self._goal = min(max(task.threshold + self._sign * request.margin, 1e-15), 1 - 1e-15)
+        self.sign = 1 if wanted else -1
+        self._goal = min(max(task.threshold + self.sign * request.margin, 1e-15), 1 - 1e-15)
         self.weights = np.ones(own.shape[1])
         self.weights[list(request.weights)] = list(request.weights.values())
 
@@ -72,7 +72,7 @@ class Query:
         # What follows keeps only to the rules. What the patient does is narrowed further.
         self._least, self._most, self._allowed = self.low.copy(), self.high.copy(), self.options.copy()
         self._narrow_to_sound_advice()
-        if task.rules:
+        if task.ruled:
             self._narrow_to_the_rules()
         for column in request.ranges:
             if not task.numeric[column]:
@@ -85,29 +85,30 @@ class Query:
 
     def completed(self, owners: Ints, rows: Codes) -> Codes:
         """The rows with all that follows from their changes."""
+        done = rows
         if self._linked:
             rows = self._with_links(owners, rows)
-        if not self.task.rules:
+        if not self.task.ruled:
             return rows
         own = self.own[owners]
-        rows = self.task.rules.derive(rows, since=own)
+        rows = self.task.rules.derive(self._on_the_grids(own, done, rows), since=own)
         return mended(self.task, own, rows, lambda which, tried: self._may_follow(owners[which], tried))
 
     def scores(self, owners: Ints, whole: Codes) -> tuple[Floats, Floats]:
-        """The risk of completed rows, and how far each is past the threshold in log-odds."""
-        risks, log_odds = self.task.scores(self.patients, self.own, owners, whole)
-        return risks, self._sign * (log_odds - logit(self.task.threshold))
+        """The risk and the log-odds of completed rows."""
+        return self.task.scores(self.patients, self.own, owners, whole)
 
     def lead(self, owners: Ints, rows: Codes) -> Floats:
         """How far each row is past all that is asked of it, in log-odds. It wins if that is positive."""
         whole = self.completed(owners, rows)
-        risks, gap = self.scores(owners, whole)
-        lead = gap - self._sign * (logit(self._goal) - logit(self.task.threshold))
+        risks, log_odds = self.scores(owners, whole)
+        lead = self.sign * (log_odds - logit(self._goal))
         # The risk has the last word, as it has in a prediction.
         lead = np.where((risks >= self._goal) == self.wanted, np.maximum(lead, TINY), np.minimum(lead, -TINY))
         if self._doubting:
-            lead = np.minimum(lead, gap - self.sureness[owners] * self.task.doubt(whole))
-        return np.where(self._possible(owners, whole), lead, FORBIDDEN) if self.task.rules else lead
+            gap, spread = self.task.forecast(whole, log_odds)
+            lead = np.minimum(lead, self.sign * gap - self.sureness[owners] * spread)
+        return np.where(self._possible(owners, whole), lead, FORBIDDEN) if self.task.ruled else lead
 
     def wins(self, owners: Ints, rows: Codes) -> NDArray[np.bool_]:
         return self.lead(owners, rows) > 0
@@ -164,6 +165,17 @@ class Query:
         rows[:, numbers] = np.where(values == own, led, values)
         return rows
 
+    def _on_the_grids(self, own: Codes, done: Codes, rows: Codes) -> Codes:
+        """What is done goes on to the next value that its column's rules allow. What follows stops short."""
+        rows = rows.copy()
+        for column, grid in self.task.grids.items():
+            values, before = rows[:, column], own[:, column]
+            above, below = grid.searchsorted(values), grid.searchsorted(values, side="right") - 1
+            upwards = (values > before) == (done[:, column] != before)
+            snapped = grid[np.where(upwards, above, below).clip(0, len(grid) - 1)]
+            rows[:, column] = np.where((snapped - before) * np.sign(values - before) > 0, snapped, before)
+        return rows
+
     def _possible(self, owners: Ints, whole: Codes) -> NDArray[np.bool_]:
         broken = self.task.rules.broken(whole) & ~self._excused[owners]
         return self._may_follow(owners, whole) & ~broken.any(axis=1)
@@ -189,7 +201,7 @@ class Query:
     def _narrow_to_sound_advice(self) -> None:
         """Unless the request forces it, no change goes against a known risk or to an unusual value."""
         task, own = self.task, self.own
-        helps = task.moves.slope * self._sign
+        helps = task.moves.slope * self.sign
         low, high = np.where(helps > 0, own + 1, 0), np.where(helps < 0, own - 1, task.levels)
         if self.usual and len(numbers := task.moves.numbers):
             values, least, most = own[:, numbers], self._least[:, numbers], self._most[:, numbers]
@@ -255,10 +267,6 @@ def _nearest(codes: Ints, stay: Ints, low: Ints, high: Ints) -> Ints:
     """The nearest code from `low` to `high`, or `stay` if that is nearer or there is none."""
     clipped = np.minimum(np.maximum(codes, low), high)
     return np.where((low <= high) & (np.abs(clipped - codes) < np.abs(stay - codes)), clipped, stay)
-
-
-def logit(risk: float) -> float:
-    return math.log(risk / (1 - risk))
 
 
 def sureness_of(confidence: float) -> float:

@@ -1,5 +1,6 @@
 """What every method of explanation knows: the model's decision, the population, and what a change costs."""
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ SYNTHETIC_ROWS = 4_096
 LANDMARKS = np.array([0.005, 0.1, 0.3, 0.5, 0.7, 0.9, 0.995])
 FILLINGS = np.linspace(0.025, 0.975, 9)
 REFERENCES = 8
+MOST_CODES = 1_000_000  # of one number, that are tried against its rules
 
 
 class Task:
@@ -34,14 +36,30 @@ class Task:
         self.outside = outside
         self.classifier = outside or release.model.classifier
         self.threshold = outside.threshold if outside else release.manifest.threshold
-        self.uncertainty = None if outside else getattr(release.model, "uncertainty", None)
+        self.uncertainty = None if outside else release.model.uncertainty
         self.additive = isinstance(self.classifier, Classifier) and not self.classifier.hidden.size
         self.mutable = [column for column in self.schema.predictors if self.schema.specs[column].mutable]
         self.numeric, self.levels = self.schema.numeric, self.schema.levels
         self.rules = release.rules
-        self.derived = [*self.rules.follows, *(timed.column for timed in self.rules.timed)]
+        self.derived = [step.column for step in self.rules.steps]
         # The columns that a patient can act on.
         self.free = np.isin(np.arange(len(self.levels)), sorted(set(self.mutable) - set(self.derived)))
+        self.ruled = any(self.free[list(rule.columns)].any() for rule in self.rules.rules)
+
+    @cached_property
+    def grids(self) -> dict[int, Ints]:
+        """For each free number with a rule of its own, such as to be a multiple of 5, the codes that keep it."""
+        grids: dict[int, Ints] = {}
+        for rule in self.rules.rules:
+            condition, column = self.rules.conditions.get(rule.text), rule.columns[0]
+            alone = condition is not None and condition.columns == (column,)
+            if condition and alone and column in self.moves.numbers and self.levels[column] <= MOST_CODES:
+                codes = grids.get(column, np.arange(self.levels[column]))
+                values = self.schema.specs[column].values(codes)
+                grids[column] = codes[
+                    condition.of(np.broadcast_to(values[:, None], (len(codes), column + 1))) != 0
+                ]
+        return {column: codes for column, codes in grids.items() if len(codes)}
 
     @cached_property
     def moves(self) -> Moves:
@@ -88,10 +106,12 @@ class Task:
         """Which rows get the wanted outcome."""
         return np.asarray(self.flagged(self.classifier.risk(codes)) == self.schema.wanted_decision)
 
-    def doubt(self, codes: Codes) -> Floats:
-        """The standard deviation of each row's gap to the threshold, from this private run to another."""
+    def forecast(self, codes: Codes, log_odds: Floats) -> tuple[Floats, Floats]:
+        """How far over its threshold another private run would put each row: the mean and the deviation."""
         assert self.uncertainty is not None
-        return np.asarray(self.uncertainty.spread(self.classifier, codes)).clip(min=1e-9)
+        assert isinstance(self.classifier, Classifier)
+        drift, spread = self.uncertainty.forecast(self.classifier, codes)
+        return log_odds - logit(self.threshold) + drift, spread.clip(min=1e-9)
 
     def quantiles(self, column: int, shares: Floats) -> Ints:
         """Codes at these ranks among the column's filled-in values."""
@@ -165,3 +185,7 @@ class Task:
     def affinity(self, codes: Codes) -> Floats:
         """How well each row's values belong together, in nats."""
         return self.generator.log_affinity(codes, self.schema.predictors).round(6)
+
+
+def logit(risk: float) -> float:
+    return math.log(risk / (1 - risk))

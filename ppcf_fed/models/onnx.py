@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppcf_fed.data.documents import read_bytes
+from ppcf_fed.data.files import read_bytes
 from ppcf_fed.data.schema import Schema
 from ppcf_fed.errors import InputError, suggest
 

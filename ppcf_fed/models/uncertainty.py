@@ -24,6 +24,3 @@ class Uncertainty(Frozen):
     @cached_property
     def _matrix(self) -> Floats:
         return np.column_stack([self.drift, self.factor])
-
-    def spread(self, classifier: Classifier, codes: Codes) -> Floats:
-        return self.forecast(classifier, codes)[1]

@@ -52,11 +52,11 @@ def provider(curves, threshold=0.5, wanted=None, policy=None, columns=COLUMNS, h
     return Provider(Release(manifest, model), Policy(**policy or {}))
 
 
-def doubting(model, spread):
+def doubting(model, spread, drift=0):
     """The same provider, whose log-odds vary from run to run by this function of the rows' values."""
     rows = model.task.schema.rows
     model.task.uncertainty = SimpleNamespace(
-        spread=lambda _, codes: spread(rows(codes)) + np.zeros(len(codes))
+        forecast=lambda _, codes: (drift, spread(rows(codes)) + np.zeros(len(codes)))
     )
     return model
 

@@ -33,6 +33,11 @@ def test_every_method_reaches_it(method):
     assert all(option["confidence"] >= 0.9 for option in options)
 
 
+def test_an_answer_makes_up_for_what_another_run_is_expected_to_take_back():
+    model = doubting(provider(CURVES), lambda _: 0.5, drift=0.4)
+    assert changes(ask(model))[0]["bmi"] == pytest.approx(26.7 - 0.4 * 5, abs=0.11)
+
+
 def test_a_change_that_the_model_is_unsure_of_gives_way_to_a_surer_one():
     model = provider(CURVES | {"hdl": lambda hdl: (40 - hdl) / 4})
     doubting(model, lambda rows: 0.1 + abs(rows[:, 2] - 40) / 4)

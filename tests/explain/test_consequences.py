@@ -141,6 +141,19 @@ def test_an_order_is_kept_by_moving_the_other_value_and_never_by_emptying_it(met
     assert not options(model, patient, method=method, fixed=["diastolic"])
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_number_moves_only_to_values_that_its_rule_allows(method):
+    model = provider(
+        {"dose": lambda dose: (25 - dose) / 9},
+        columns={"dose": number(0, 100)} | ILL,
+        rules=["dose in [5, 10, 20, 40, 80]"],
+    )
+    assert [option["changes"] for option in options(model, {"dose": 10}, method=method)] in (
+        [{"dose": 40}],
+        [{"dose": 80}] * (method == "dice"),
+    )
+
+
 def test_one_of_a_group_of_flags_is_swapped_for_another():
     columns = dict.fromkeys("abc", number(0, 1))
     model = provider(

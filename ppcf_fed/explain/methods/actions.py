@@ -121,7 +121,9 @@ def _costs(query: Query, columns: Ints, strides: Ints, steps: Ints) -> tuple[Flo
         rows, most = query.start[owners], steps[owners, action, -1]
         rows[np.arange(len(rows)), columns[action]] += most * strides[owners, action]
         whole = query.completed(owners, rows)
-        following = (whole != rows) & (whole != query.completed(query.everyone, query.start)[owners])
+        following = (rows == query.own[owners]) & (
+            whole != query.completed(query.everyone, query.start)[owners]
+        )
         units[owners, action] += (query.efforts(owners, whole) * following).sum(axis=1) / most
         sizes[owners, action] += following.sum(axis=1)
     return units, sizes
