@@ -24,6 +24,11 @@ def test_nothing_is_claimed_that_the_intervals_do_not_show(quickstart):
     assert "in one run" in single and "may be chance" in single
 
 
+def test_a_sweep_of_trust_alone_compares_secure_with_central(quickstart):
+    answer = sweep_answers(budgets(quickstart.metrics, settings=[("privacy.epsilon", 1)]))[0]
+    assert re.fullmatch(r"AUC was 0\.006 ± 0\.00\d lower at trust = secure than at trust = central\.", answer)
+
+
 @pytest.mark.parametrize(
     ("losses", "smallest"),
     [

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 from playwright.sync_api import sync_playwright
 
+import ppcf_fed
 from tests.web.test_page import CHROMIUM
 
 A4_WIDTH = 680  # pixels between the margins
@@ -21,9 +22,19 @@ def browser():
         )
 
 
-@pytest.fixture(params=["run", "sweep"])
-def page(request, browser, quickstart, sweep_page):
-    url = (sweep_page if request.param == "sweep" else quickstart.folder / "report.html").as_uri()
+@pytest.fixture(scope="module")
+def reports(quickstart, sweep_page, tmp_path_factory):
+    poster = ppcf_fed.run("poster", tmp_path_factory.mktemp("poster"), {"quick": True}, progress=False)
+    return {
+        "run": quickstart.folder / "report.html",
+        "sweep": sweep_page,
+        "poster": poster.folder / "report.html",
+    }
+
+
+@pytest.fixture(params=["run", "sweep", "poster"])
+def page(request, browser, reports):
+    url = reports[request.param].as_uri()
     page, requests = browser.new_page(), []
     page.set_default_timeout(60_000)
     page.on("request", lambda sent: requests.append(sent.url))

@@ -3,7 +3,7 @@
 from ppcf_fed.evaluation.reports.findings import Gain, by_trust
 from ppcf_fed.evaluation.reports.measures import AUC, DISTANCE, Measure
 from ppcf_fed.evaluation.reports.panel import EPSILON, TRUST, Panel
-from ppcf_fed.evaluation.reports.results import Estimate, Result, by_seed, difference, paired
+from ppcf_fed.evaluation.reports.results import Estimate, Result, by_seed, difference, mean_of, paired
 
 
 def comparison(measure: Measure, found: Estimate, preposition: str, first: str, second: str) -> str:
@@ -27,12 +27,11 @@ def _amount(difference: Estimate | float, style: str) -> str:
 
 
 def along(panel: Panel, measure: Measure) -> tuple[str, bool]:
-    """The lead line's last place against its first, and whether that is shown to differ."""
-    places = [place for place in panel.places if by_seed(panel.runs(panel.lead, place), *measure.path)]
-    ends = [panel.runs(panel.lead, place) for place in places[-1:] + places[:1]]
-    if len(places) < 2 or not (found := difference(ends[0], ends[1], *measure.path)):
-        return sentence(measure.name), False
-    told = comparison(measure, found, "at", panel.at(places[-1]), panel.at(places[0]))
+    """The lead line's end against its origin, and whether that is shown to differ."""
+    found = difference(panel.runs(panel.lead, panel.end), panel.runs(panel.lead, panel.origin), *measure.path)
+    if found is None or panel.end == panel.origin:
+        return sentence(f"{measure.name} at each setting"), False
+    told = comparison(measure, found, "at", panel.at(panel.end), panel.at(panel.origin))
     return sentence(f"with {panel.lead}, {told}" if panel.lead else told), found.excludes_zero
 
 
@@ -82,6 +81,8 @@ def answers(panel: Panel) -> list[str]:
         elif panel.varies(measure.path):
             told = [along(panel, measure)[0], between(panel, measure, panel.focus)]
             paragraphs.append(" ".join(f"{text}." for text in told if text))
+        elif found := mean_of(panel.results, *measure.path):
+            paragraphs.append(sentence(f"{measure.name} was {found:{measure.style}}."))
     return paragraphs
 
 

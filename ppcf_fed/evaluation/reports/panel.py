@@ -25,9 +25,14 @@ class Panel:
         self.numeric = all(is_number(text) for text in texts)
         places = {text: float(text) if self.numeric else position for position, text in enumerate(texts)}
         self.places = dict(sorted(places.items(), key=lambda item: item[1]))
-        # Tables are for one value: the ε nearest to 1, `secure`, or else the last.
+        # Tables are for one value: the ε nearest to 1, `secure`, the first of one line's names, or the last.
         nearest = min(texts, key=lambda text: abs(math.log(float(text)))) if across == EPSILON else None
-        self.focus = nearest or ("secure" if "secure" in texts else list(self.places)[-1])
+        other = list(self.places)[-1 if self.numeric or apart else 0]
+        self.focus = nearest or ("secure" if "secure" in texts else other)
+        # One line is compared along the axis: its last place with its first, or `secure` with `central`.
+        federated = across == TRUST and {"secure", "central"} <= set(texts)
+        ordered = ["central", "secure"] if federated else list(self.places)
+        self.origin, self.end = ordered[0], ordered[-1]
         self.lines = {
             name: grouped(runs, lambda run: run.setting(across))
             for name, runs in grouped(results, lambda run: run.setting(apart)).items()
@@ -43,16 +48,17 @@ class Panel:
         """A place on the axis, in words."""
         if not self.across:
             return "these settings"
+        if ": " in text:  # a mapping, which names its own keys
+            return f"{{{text}}}"
         return f"{KEY_NAMES.get(self.across, (self.across,))[0]} = {text}"
 
     def runs(self, line: str | None, place: str) -> list[Result]:
         return self.lines.get(line or "", {}).get(place, [])
 
     def reference(self, place: str) -> tuple[str, list[Result]]:
-        """What the runs at a place are compared with: central, the first line, or the first place."""
+        """What the runs at a place are compared with: central or the lead line there, or else the origin."""
         if self.rival is None:
-            first = next(iter(self.places))
-            return first, self.runs(self.lead, first)
+            return self.origin, self.runs(self.lead, self.origin)
         line = "central" if "central" in self.lines else self.lead
         return line, self.runs(line, place)
 
