@@ -9,13 +9,18 @@ import ppcf_clients.deep
 import ppcf_clients.hospital
 import ppcf_clients.statistics
 import ppcf_server.ctgan.encoder
-from ppcf_fed.evaluation.attacks.audit import Audit
+from ppcf_fed.evaluation.attacks.audit import Audit, canaries
 from ppcf_fed.evaluation.attacks.audit import game as audit
 from ppcf_fed.evaluation.attacks.audit.canaries import lower_bound
 from ppcf_fed.evaluation.attacks.playing import attack_metrics
+from ppcf_fed.evaluation.attacks.view import messages_of_first
 from ppcf_fed.evaluation.reports.verdict import verdict
+from ppcf_fed.federation.messages import Sum, TrainCritic
 from ppcf_fed.privacy import noise
 from ppcf_fed.simulation import cohort, parties
+from ppcf_fed.simulation.scenario import load_scenario
+from ppcf_fed.simulation.shadows import watched_run
+from tests.support import SCHEMA, patients, scenario_for
 
 pytestmark = pytest.mark.usefixtures("hasty_server")
 
@@ -112,6 +117,23 @@ def test_the_checks_expose_a_shuffled_split(stage, monkeypatch):
     )
     usual = stage()
     assert not audit.paired_checks(usual.scenario, usual.member_codes[:500], 2)["split"].passed
+
+
+def test_the_audit_reads_tables_with_formulas_as_the_hospitals_do(tmp_path):
+    """A formula's column is numbered last in requests."""
+    old = {"categories": ["no", "yes"], "formula": '"yes" if age > 60 else "no"'}
+    schema = SCHEMA | {"columns": {"old": old} | SCHEMA["columns"]}
+    table = patients(1500).assign(old=lambda rows: np.where(rows.age > 60, "yes", "no"))
+    table.to_csv(tmp_path / "a.csv", index=False)
+    keys = scenario_for(tmp_path / "a.csv", schema, hospitals={"count": 1}, privacy={"trust": "none"})
+    scenario = load_scenario(keys, DEEP.items())
+    hospitals = cohort.load_cohort(scenario).hospitals
+    rows, messages = [*hospitals.values()], messages_of_first(watched_run(scenario, hospitals)[1])
+    assert any(isinstance(m.task, TrainCritic) and m.task.free_first for m in messages)
+    for message in messages:
+        read = canaries._sum if isinstance(message.task, Sum) else canaries._training
+        rest, *_ = read(message, scenario.data.table_schema, rows, rows[0][:2])
+        assert np.abs(rest).max() < 1e-6, message.task.purpose
 
 
 def test_the_bound_has_the_known_values(monkeypatch):

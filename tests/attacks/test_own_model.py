@@ -1,7 +1,6 @@
 """The attacks against a model that the user trained, which no ε covers."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import yaml
 from skl2onnx import to_onnx
@@ -71,21 +70,14 @@ def test_a_file_that_is_no_model_is_refused_before_training(scenario, tmp_path):
 
 
 def test_from_python_a_model_that_memorises_leaks_and_a_plain_one_does_not():
-    release, shown = ppcf_fed.fit(TRAIN, NUMBERS, settings=QUICK | {"privacy.noise_seed": 0}), []
+    release = ppcf_fed.fit(TRAIN, NUMBERS, settings=QUICK | {"privacy.noise_seed": 0})
 
-    def retrain(rows):
-        shown.append(rows)
-        return memorising(rows)
+    def attacked(target):
+        return ppcf_fed.attack(target, TRAIN, TEST, MEMBERSHIP, QUICK | {"privacy.noise_seed": 0})
 
-    def attacked(target, **more):
-        return ppcf_fed.attack(target, TRAIN, TEST, MEMBERSHIP, QUICK | {"privacy.noise_seed": 0}, **more)
-
-    leaky = attacked(ppcf_fed.Explainer(memorising(TRAIN), release, 0.3), retrain=retrain)
+    leaky = attacked(ppcf_fed.Explainer(memorising(TRAIN), release, 0.3))
     assert leaky["membership"]["leaked"]
     assert str(leaky).startswith("PATIENTS GOT OUT.\nThe model was your own.")
-    assert len(pd.concat(shown).drop_duplicates()) > 1150  # each candidate, in one shadow or the other
     plain = attacked(ppcf_fed.Explainer(LogisticRegression().fit(TRAIN[COLUMNS], TRAIN.ill), release, 0.3))
     assert (plain["membership"]["leaked"], plain["membership"]["limit_auc"]) == (False, None)
     assert attacked(release)["membership"]["limit_auc"] == pytest.approx(0.5665, abs=0.001)
-    with pytest.raises(InputError, match="retrain"):
-        attacked(release, retrain=retrain)

@@ -1,9 +1,7 @@
 """Attacking a release, or a model of your own, from Python."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-import pandas as pd
 
 from ppcf_fed import progress
 from ppcf_fed.errors import InputError
@@ -36,8 +34,6 @@ def attack(
     outsiders: Any,
     attacks: Any = ("membership", "linkage"),
     settings: Mapping[str, Any] | None = None,
-    *,
-    retrain: Callable[[pd.DataFrame], Any] | None = None,
 ) -> Findings:
     """Attack a release or an `Explainer`, under its own policy. The figures are not private.
 
@@ -47,15 +43,12 @@ def attack(
         outsiders: Other patients from the same population.
         attacks: As a scenario's `attacks`. A list may also hold instances of your own attacks.
         settings: A scenario's dotted keys, such as `seed`. Shadow runs follow them, and else the manifest.
-        retrain: Trains a model as yours was trained, on a frame of patients. It makes the shadow models.
 
     Example:
         print(ppcf_fed.attack(ppcf_fed.Explainer(model, release), train, test))
     """
     if not isinstance(target, Provider):
         raise InputError("target: give what `ppcf_fed.fit` or `ppcf_fed.load` returned, or an Explainer.")
-    if retrain and not target.task.outside:
-        raise InputError("retrain: it is for an Explainer of your own model. Remove it.")
     listed = attacks if isinstance(attacks, Sequence) and not isinstance(attacks, str) else [attacks]
     own = {type(each).__name__.lower(): each for each in listed if hasattr(each, "run")}
     named = [each for each in listed if not hasattr(each, "run")]
@@ -70,7 +63,7 @@ def attack(
     cohort = load_cohort(scenario)
     hospitals = groups(scenario, cohort.hospitals)[0]
     require_rows(hospitals, cohort.test)
-    stage = Stage(scenario, target.release, hospitals, cohort.test, target.task.outside, retrain)
+    stage = Stage(scenario, target.release, hospitals, cohort.test, target.task.outside)
     with progress.shown(enabled=False):
         return Findings(attack_metrics(stage, scenario.attacks.built() | own))
 

@@ -45,7 +45,6 @@ class Stage:
     hospitals: dict[str, Codes]  # that trained this release
     outsider_codes: Codes  # from the same population, and not trained on
     model: OutsideModel | None = None  # the user's own, which is attacked in place of the release's
-    retrain: Callable[[pd.DataFrame], Any] | None = None  # trains another like it
     _open: ExitStack = field(default_factory=ExitStack)
 
     @property
@@ -134,10 +133,7 @@ class Stage:
         return results
 
     def _provider(self, release: Release, rows: Codes) -> Provider:
-        """Of a run on these rows. Unless told how the user's model was trained, a shadow overfits."""
-        if self.model and self.retrain:
-            trained = self.retrain(to_frame(self.schema, rows, self.model.dtypes))
-            return self._explaining(trained, release, classes=self.model.classes, dtypes=self.model.dtypes)
+        """Of a run on these rows. The user's model cannot be trained again, so its shadows overfit."""
         if self.scenario.explanations.model == "released":
             return Provider(release, self.scenario.explanations.policy)
         return self._explaining(Forest(self.schema, rows, self.scenario.seed), release)

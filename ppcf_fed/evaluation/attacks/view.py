@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.federation.messages import AVERAGE_STEPS, Sum, TrainCritic
 from ppcf_fed.frozen import Floats, Ints
 
@@ -43,6 +43,11 @@ class Message:
 
 
 View = list[Exchange]
+
+
+def as_numbered(task: TrainCritic, rows: Codes, schema: Schema) -> Codes:
+    """The rows with their columns in the order that the task's network reads them."""
+    return rows[:, schema.free_first] if task.free_first else rows
 
 
 def network_in(task: TrainCritic, value: NDArray[Any]) -> Floats:

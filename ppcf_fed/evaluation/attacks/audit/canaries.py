@@ -17,7 +17,7 @@ from ppcf_clients.deep import ClippedCritic, critic_inputs, train_critic
 from ppcf_clients.statistics import statistic
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.evaluation.attacks.population import Population
-from ppcf_fed.evaluation.attacks.view import Message, network_in
+from ppcf_fed.evaluation.attacks.view import Message, as_numbered, network_in
 from ppcf_fed.federation.messages import Sum, TrainCritic
 from ppcf_fed.frozen import Floats
 from ppcf_fed.privacy.noise import GRID
@@ -107,10 +107,11 @@ def _sum(message: Message, schema: Schema, hospitals: list[Codes], canaries: Cod
     return rest.astype(float), parts, max(message.sigma, 1e-3 * query.sensitivity)
 
 
-def _training(message: Message, _: Schema, hospitals: list[Codes], canaries: Codes) -> Reading:
+def _training(message: Message, schema: Schema, hospitals: list[Codes], canaries: Codes) -> Reading:
     tasks = cast(dict[int, TrainCritic], message.tasks)
-    quiet = sum(task.share * without_noise(task, hospitals[sender]) for sender, task in tasks.items())
     task = tasks[0]
+    canaries, *hospitals = (as_numbered(task, rows, schema) for rows in (canaries, *hospitals))
+    quiet = sum(task.share * without_noise(task, hospitals[sender]) for sender, task in tasks.items())
     critic, steps = ClippedCritic(task), task.share * step_weights(task)
     pulls = [critic.clipped_sum(task.weights, row[None], real=True) for row in critic_inputs(task, canaries)]
     # A first-order reading is never exact, so it is not trusted beyond one row's worth.

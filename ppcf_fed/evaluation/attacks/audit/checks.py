@@ -11,7 +11,7 @@ from ppcf_clients.deep import train_critic
 from ppcf_clients.statistics import statistic
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.evaluation.attacks.audit.canaries import step_weights, without_noise
-from ppcf_fed.evaluation.attacks.view import Message
+from ppcf_fed.evaluation.attacks.view import Message, as_numbered
 from ppcf_fed.federation.messages import MAX_MAGNITUDE, Sum, TrainCritic
 from ppcf_fed.frozen import Floats
 from ppcf_fed.privacy import noise
@@ -44,9 +44,9 @@ def noise_in(messages: list[Message], schema: Schema, hospitals: list[Codes]) ->
         if isinstance(task, Sum):
             added = message.value - statistic(task.query, rows, schema)
         else:  # training bends the noise, so a few steps are replayed, too small for that
-            task = _replayed(task, steps=3)
-            noisy = train_critic(task, rows[:OTHER_ROWS], noise.secure_generator())
-            added = (noisy - without_noise(task, rows[:OTHER_ROWS])) / np.linalg.norm(step_weights(task))
+            task, rows = _replayed(task, steps=3), as_numbered(task, rows[:OTHER_ROWS], schema)
+            noisy = train_critic(task, rows, noise.secure_generator())
+            added = (noisy - without_noise(task, rows)) / np.linalg.norm(step_weights(task))
             added *= len(message.tasks) ** 0.5  # of one sender
         found.append((task.purpose, added / message.sigma))
     return found
@@ -95,7 +95,8 @@ def clipping(messages: list[Message], schema: Schema, rows: Codes, random: np.ra
             values = np.array([statistic(task.query, table, schema) for table in tables], float)
         else:
             task = _replayed(task, steps=1)
-            values = np.array([without_noise(task, table) for table in tables]) / step_weights(task)
+            trained = [without_noise(task, as_numbered(task, table, schema)) for table in tables]
+            values = np.array(trained) / step_weights(task)
         moves.append(
             (np.linalg.norm(values[1:] - values[0], axis=1).max() / task.charge.sensitivity, task.purpose)
         )

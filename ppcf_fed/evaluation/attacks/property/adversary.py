@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 from ppcf_clients.statistics import statistic
 from ppcf_fed.data.schema import Codes, Schema
-from ppcf_fed.evaluation.attacks.view import View, network_in
+from ppcf_fed.evaluation.attacks.view import View, as_numbered, network_in
 from ppcf_fed.federation.messages import Sum, TrainCritic
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.critic import build_critic
@@ -36,7 +36,8 @@ def hospital_hints(view: View, schema: Schema, kinds: tuple[Codes, Codes], hospi
                 information[hospital] += usual @ usual.T
                 evidence[hospital] += usual @ (reply / sigma)
         else:
-            inputs = [torch.from_numpy(task.features.of(rows) @ task.projection) for rows in kinds]
+            terms = (task.features.of(as_numbered(task, rows, schema)) for rows in kinds)
+            inputs = [torch.from_numpy(each @ task.projection) for each in terms]
             for hospital, reply in exchange.replies.items():
                 own = cast(TrainCritic, exchange.tasks[hospital])
                 weights = network_in(own, reply) / own.share
