@@ -216,8 +216,9 @@ class Reading:
             return
         for at in np.flatnonzero(parsed.undeclared & ~np.isnan(values))[:_MOST_SLIPS].tolist():
             meant = slip_for(texts[at], column.categories)
-            rows = np.flatnonzero(parsed.rows_with([at]) & ~self.bad) if meant else []
-            if meant != column.other and len(rows):
+            if meant in (None, column.other):
+                continue
+            if len(rows := np.flatnonzero(parsed.rows_with([at]) & ~self.bad)):
                 first = f"{texts[at][:60]!r} in {self._body.place(rows[0])}"
                 yield f"{first} counts as {column.other!r}. If it means {meant!r}, write that."
 
