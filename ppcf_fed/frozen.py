@@ -25,7 +25,6 @@ class Frozen(BaseModel):
         serialize_by_alias=True,
         validate_by_name=True,
         defer_build=True,
-        use_attribute_docstrings=True,
     )
 
 

@@ -1,12 +1,16 @@
-"""The commands that the README and the tutorial show, run as they are written."""
+"""The commands and the Python that the docs show, run as they are written."""
 
+import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+import pytest
 
 from tests.processes import free_port
 
@@ -61,3 +65,22 @@ def test_every_link_between_pages_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert not broken
+
+
+@pytest.mark.parametrize(
+    "page", [p.name for p in sorted(ROOT.glob("docs/*.md")) if "```python" in p.read_text()]
+)
+def test_the_python_on_each_page_runs(page, quickstart, tmp_path, monkeypatch):
+    (tmp_path / "scenarios").symlink_to(ROOT / "scenarios")
+    shutil.copytree(quickstart.folder, tmp_path / "runs/demo")
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    exec(compile(blocks(f"docs/{page}", "python"), page, "exec"), names)
+    assert names.keys() - {"__name__", "__builtins__"}
+
+
+def test_the_notebook_runs(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT / "examples")
+    cells = json.loads(Path("explain-xgboost.ipynb").read_text())["cells"]
+    exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), {})
+    assert "Patient 1: " in capsys.readouterr().out

@@ -81,3 +81,25 @@ def test_users_text_stays_text(tmp_path):
     synthetic = run.folder / "release/synthetic.csv"
     assert set(pd.read_csv(synthetic)[name]) == {"never", "former", f"'{formula}"}
     assert len(run.predict(synthetic)) == 4000
+
+
+def test_the_release_is_whole_before_it_is_measured(table, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ppcf_fed.simulation.experiment.without_noise", interrupt)
+    scenario = scenario_for(table, synthesizer={"discriminators": "wide", "rows": 100})
+    first = ppcf_fed.run(scenario, tmp_path, {"evaluation.without_noise": False})
+    assert "without_noise" not in first.metrics
+    assert "(may be shared)" in str(first)
+    assert (tmp_path / "release/synthetic.csv").stat().st_mode & 0o044
+    with pytest.raises(KeyboardInterrupt):
+        ppcf_fed.run(scenario, tmp_path)
+    assert ppcf_fed.load(tmp_path).id != first.id
+    assert not (tmp_path / "metrics.json").exists()  # they were the first release's
+
+
+def test_what_is_not_private_is_for_its_owner_alone_and_says_so(quickstart):
+    for name in ("metrics.json", "report.html", "release", "release/synthetic.csv"):  # it has a noise_seed
+        assert not (quickstart.folder / name).stat().st_mode & 0o077
+    assert str(quickstart).count("NOT PRIVATE: only you can read it") == 3

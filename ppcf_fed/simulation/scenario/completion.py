@@ -1,9 +1,14 @@
 """The JSON Schema from which editors complete and check a scenario."""
 
+import ast
+import inspect
 import json
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
 from pydantic import create_model
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ModelSchema
 
 from ppcf_fed.plugins import registry
 from ppcf_fed.simulation.scenario.attacks import Attacks
@@ -18,7 +23,7 @@ def json_schema() -> str:
     built_in: Any = {name: (registry.find("attacks", name) | bool | None, None) for name in ATTACKS}
     attacks = create_model("Attacks", __base__=Attacks, __doc__=Attacks.__doc__, **built_in)
     scenario = create_model("Scenario", __base__=Scenario, attacks=(attacks, None))
-    root = _as_typed(scenario.model_json_schema())
+    root = _as_typed(scenario.model_json_schema(schema_generator=_Described))
     data = root["$defs"]["Data"]["properties"]
     data["schema"] = {"anyOf": [data["schema"], {"type": "string"}]} | _description(data["schema"])
     for name in ATTACKS:
@@ -29,6 +34,31 @@ def json_schema() -> str:
     root["properties"]["attacks"] = {"anyOf": forms, "description": Attacks.__doc__}
     root["properties"]["sweep"] = {"type": ["object", "null"]} | _description(root["properties"]["sweep"])
     return json.dumps({"$schema": "http://json-schema.org/draft-07/schema#"} | root, indent=1) + "\n"
+
+
+class _Described(GenerateJsonSchema):
+    """Each key's description is the docstring under it. Pydantic would read those at every start."""
+
+    def model_schema(self, schema: ModelSchema) -> dict[str, Any]:
+        described = super().model_schema(schema)
+        model = schema["cls"]
+        texts = {name: text for part in model.__mro__[::-1] for name, text in _docstrings(part).items()}
+        for name, field in model.model_fields.items():
+            if name in texts:
+                described["properties"][field.alias or name]["description"] = texts[name]
+        return described
+
+
+def _docstrings(model: type) -> dict[str, str]:
+    if not model.__module__.startswith("ppcf_fed.") or model.__module__ == __name__:
+        return {}
+    (definition,) = cast(list[ast.ClassDef], ast.parse(inspect.getsource(model)).body)
+    found = {}
+    for pair in pairwise(definition.body):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = inspect.cleandoc(text)
+    return found
 
 
 def _description(node: dict[str, Any]) -> dict[str, str]:

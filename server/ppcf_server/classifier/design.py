@@ -10,7 +10,16 @@ from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.encoding import Cells, Encoding
 from ppcf_fed.models.features import Features
-from ppcf_server.classifier.tuned import BEND, CATEGORY, INTERCEPT, KNOT_SHARES, MOST_CATEGORIES, SLOPE, TAIL
+from ppcf_server.classifier.tuned import (
+    BEND,
+    CATEGORY,
+    INTERCEPT,
+    KNOT_SHARES,
+    MOST_CATEGORIES,
+    MOST_LISTED,
+    SLOPE,
+    TAIL,
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,7 @@ def additive_design(schema: Schema, encoding: Encoding, synthetic: Codes) -> Des
 def _curves(spec: Column, cells: Cells, rarest: float) -> tuple[Ints, list[Floats]]:
     if isinstance(spec, Category):
         return np.arange(cells.size), [CATEGORY * np.eye(cells.size)[:, cells.mass >= rarest]]
+    listed = spec.listed is not None and spec.levels <= MOST_LISTED
     values = cells.density.filled_quantile((np.arange(2000) + 0.5) / 2000, spec.levels)
     commonest = np.median(values)
     others = values[values != commonest]
@@ -53,6 +63,7 @@ def _curves(spec: Column, cells: Cells, rarest: float) -> tuple[Ints, list[Float
     # Noise can put a lump far out in a generous range. A slope that ran there would advise absurd values.
     down, up = (max(TAIL * gap, high - low, 3) for gap in (middle - low, high - middle))
     inner = np.unique(np.r_[marks.clip(low - down, high + up), commonest].astype(np.int64))
+    inner = np.arange(spec.levels) if listed else inner
     knots = np.unique(np.r_[0, inner, spec.levels - 1])
     # Beyond the outer knots there are too few patients to know the trend, so the curve stays flat.
     line = np.clip(knots, inner[0], inner[-1]) - commonest
@@ -60,6 +71,8 @@ def _curves(spec: Column, cells: Cells, rarest: float) -> tuple[Ints, list[Float
     steps = np.greater_equal.outer(knots, inner[1:]).astype(float)
     steps -= steps[np.searchsorted(knots, int(commonest))]
     families = [SLOPE * line[:, None] / scale, BEND * steps]
+    if listed:  # they may be codes, with no order
+        families.append(CATEGORY * np.eye(len(knots)))
     if not spec.missing:
         return knots, families
     blank = CATEGORY * np.eye(len(knots) + 1)[:, -1:]

@@ -7,6 +7,7 @@ adult and a made-up exclusive or. `benchmarks.made_up` has other tables on which
 # The terms.
 KNOT_SHARES = (0.005, 0.1, 0.3, 0.5, 0.7, 0.9, 0.995)
 TAIL = 2  # how far a knot may lie beyond an outer decile, in that decile's distances from the median
+MOST_LISTED = 30  # a number with no more `values` has a knot at each
 MOST_CATEGORIES = 400  # the rarest of any more get no weight of their own
 
 # The prior's standard deviations, in log-odds, and its degrees of freedom.
