@@ -22,10 +22,10 @@ def for_categories(heading, *names):
 @pytest.mark.parametrize(
     ("heading", "median", "direction", "advisable"),
     [
-        ("BMI (kg/m²)", 28, "down", [20, 500]),
+        ("BMI (kg/m²)", 28, "down", [22, 500]),
         ("avg_glucose_level", 100, "down", [85, 500]),
         ("Fasting glucose, mmol/L", 5.6, "down", [4.7, 500]),
-        ("HDL-C", 50, "up", [0, 70]),
+        ("HDL-C", 50, "up", [0, 60]),
         ("sysBP", 130, "down", [115, 500]),
         ("weight_lbs", 170, "down", [155, 500]),
         ("cigsPerDay", 0, "down", [0, 500]),

@@ -63,7 +63,9 @@ _ANY = (-math.inf, math.inf)
 _WEIGHT = Measure(
     "(body)?weight|wt(kg)?", "down", _ALL, [Band((45, 110), 70, 90), Band((110, 300), 155, 200)]
 )
-_BMI = Measure("bmi|mass index", "down", _ALL, [Band((18, 50), 20, 25)])
+# Here the index tells when a weight is low enough, so short patients can be advised too.
+_WEIGHT_WITH_BMI = _WEIGHT._replace(bands=[Band((45, 110), 50, 90), Band((110, 300), 110, 200)])
+_BMI = Measure("bmi|mass index", "down", _ALL, [Band((18, 50), 22, 25)])
 _MEASURES = [
     _BMI,
     _WEIGHT,
@@ -82,7 +84,7 @@ _MEASURES = [
     ),
     Measure("ldl( ?c| chol(esterol)?)?", "down", _VESSELS, [Band((50, 250), 70, 115), Band((1, 7), 1.8, 3)]),
     Measure(
-        "hdl( ?c| chol(esterol)?)?", "up", _EITHER, [Band((20, 100), 45, 70), Band((0.5, 2.5), 1.2, 1.8)]
+        "hdl( ?c| chol(esterol)?)?", "up", _EITHER, [Band((20, 100), 45, 60), Band((0.5, 2.5), 1.2, 1.6)]
     ),
     Measure("(tot ?)?chol(esterol)?", "down", _VESSELS, [Band((100, 400), 150, 200), Band((2, 10), 4, 5.2)]),
     Measure("trig(lycerides?)?s?", "down", _EITHER, [Band((50, 400), 90, 150), Band((0.5, 5), 1, 1.7)]),
@@ -174,11 +176,11 @@ def advice(heading: str, keys: Keys, median: float | None, target: Outcome, colu
     """The keys that open a column towards health, or else close it. `columns` are all of the draft's."""
     found: Keys = {}
     if median is not None and "date" not in keys and (measure := _measure(heading)):
-        found = _towards_band(measure, keys, median, target)
-        if measure is _WEIGHT and (index := next((c for c in columns if _measure(c) is _BMI), None)):
-            # Only the index tells when a weight is low enough, and weight cannot move without it.
-            found = found if "formula" in columns[index] else {}
-            found.pop("advisable", None)
+        index = next((name for name in columns if _measure(name) is _BMI), None)
+        if measure is not _WEIGHT or index is None:
+            found = _towards_band(measure, keys, median, target)
+        elif "formula" in columns[index]:  # or else the weight would move while the index stood still
+            found = _towards_band(_WEIGHT_WITH_BMI, keys, median, target)
     elif "categories" in keys:
         text = _without(_AROUND, heading)
         if habit := next((habit for habit in _HABITS if re.fullmatch(habit.heading, text)), None):

@@ -42,7 +42,8 @@ def add_bmi_formula(interview: Interview, found: dict[str, Drafted]) -> None:
     reply = interview.survey.bmi_factors(shapes, list(_BMI_FORMULAS), interview.glance(100))
     best, misfits = int(reply.counts[:-1].argmax()), reply.counts[-1]
     if reply.counts[best] > 20 * reply.sigma and misfits < 0.03 * reply.counts[best] + 2 * reply.sigma:
-        found[names[0]].keys["formula"] = list(_BMI_FORMULAS.values())[best].format(*map(quoted, names[1:]))
+        formula = list(_BMI_FORMULAS.values())[best].format(*map(quoted, names[1:]))
+        found[names[0]].keys.update(formula=formula, range=[5, 100])  # wide, as a result must fit
 
 
 def _date_order(interview: Interview, name: str) -> Keys:
