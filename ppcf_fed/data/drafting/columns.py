@@ -70,9 +70,14 @@ class Interview:
         """The cost of a further question whose noise is one of so many parts of the patients."""
         return self.further((parts / self.patients) ** 2)
 
+    def affords(self, parts: int) -> bool:
+        """Whether such a question would get at most twice the noise that it asks for. Else it is waste."""
+        return (parts / 2 / self.patients) ** 2 <= min(VALUES_SHARE * self.each, self.reserve / 2)
+
     def risk_rises(self, name: str, column: Drafted, target: str, outcome: str) -> bool | None:
         """Whether those above the median have the outcome more often, if that is clear."""
-        assert column.median is not None
+        if column.median is None or not self.affords(150):
+            return None
         reply = self.survey.against_outcome(
             name, column.shape, column.median, target, outcome, self.glance(150)
         )

@@ -36,7 +36,7 @@ def add_spans(interview: Interview, found: dict[str, Drafted], taken: list[str])
 def add_bmi_formula(interview: Interview, found: dict[str, Drafted]) -> None:
     """Make the index follow weight and height, if it does so for nearly all who have one."""
     numeric = [name for name, column in found.items() if column.median is not None]
-    if not (names := clinical.bmi_columns(numeric)):
+    if not (names := clinical.bmi_columns(numeric)) or not interview.affords(50):
         return
     shapes = {name: found[name].shape for name in names}
     reply = interview.survey.bmi_factors(shapes, list(_BMI_FORMULAS), interview.glance(100))
