@@ -176,8 +176,8 @@ def _checked_node(
         ledger=folder / LEDGER,
         table_digest=sha256(b"%d %b%b" % (len(training), training.tobytes(), held_out.tobytes())).hexdigest(),
         requests=terms.limit.requests,
-        unit="patient" if terms.is_said else "row",
-        size_class=size_class(len(training) + len(held_out)),
+        unit=terms.unit,
+        size_class=size_class(_overstated(len(training) + len(held_out), private_key)),
         paced=paced,
     )
     settings = Settings(
@@ -201,6 +201,11 @@ def _tolerance(private_key: bytes) -> float:
     It is this hospital's secret. A range could otherwise be drawn so that one patient tips it.
     """
     return secure_generator(f"tolerance/{private_key.hex()}").uniform(*TOLERANCE)
+
+
+def _overstated(rows: int, private_key: bytes) -> int:
+    """By a secret factor, or a size class would tell a table of 32,768 rows from one with a patient more."""
+    return round(rows * secure_generator(f"size/{private_key.hex()}").uniform(1, 2))
 
 
 def _patients(folder: Path, terms: Terms, schema: Schema, tolerance: float) -> tuple[Codes, Codes]:

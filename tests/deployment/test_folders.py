@@ -12,6 +12,7 @@ from scipy import stats
 from ppcf_clients.records import HELD_OUT, load_records
 from ppcf_fed.deployment import folders, hospital
 from ppcf_fed.errors import InputError, TrainingError
+from ppcf_fed.federation.pacing import size_class
 from tests.deployment.consortia import MARKER, ROWS, edit
 from tests.support import SCHEMA, independent_epsilon, patients
 
@@ -171,7 +172,10 @@ def test_a_repeating_id_stops_a_hospital_until_it_says_who_a_patient_is(consorti
 
 @pytest.mark.parametrize(("sure", "unit"), [(["north", "south"], "row"), (ROWS, "patient")])
 def test_the_promise_is_for_a_patient_only_if_every_hospital_knows_who_that_is(consortium, sure, unit):
-    consortium.settle(*sure, each_row_is_a_patient=True)
+    for name in sure:
+        patients(ROWS[name]).assign(id=range(ROWS[name])).to_csv(consortium.root / f"{name}.csv", index=False)
+    consortium.settle(*sure, patient_id="id")
+    consortium.settle(*ROWS.keys() - sure, each_row_is_a_patient=True)
     release = consortium.run()
     assert f"remove one {unit}" in (release / "ledger.json").read_text()
     assert f"removing one {unit}" in (release / "summary.txt").read_text()
@@ -200,6 +204,11 @@ def test_no_single_cell_decides_whether_a_hospital_joins(consortium, ppcf, caplo
     assert re.search(f"{column}.*line 9|line 9.*{column}", caplog.text + message)
     state = hospital.open_node(consortium.root / "north").state
     assert len(load_records(state)) + len(load_records(state, HELD_OUT)) == 300 - lost
+
+
+def test_no_size_of_table_is_known_to_tip_the_size_class():
+    classes = [size_class(hospital._overstated(25_000, bytes([key]))) for key in range(100)]
+    assert 20 < classes.count(2**15) < 45  # a factor under 1.31
 
 
 def test_a_column_in_another_unit_stops_a_hospital_at_a_share_that_only_it_knows(consortium):
