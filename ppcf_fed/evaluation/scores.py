@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from ppcf_fed.data.schema import Codes, Number, Schema
 from ppcf_fed.frozen import Floats
-from ppcf_fed.models.tables import Axis, count
+from ppcf_fed.models.tables import Axis, Table, count
 
 Figures = dict[str, Any]
 Mask = NDArray[np.bool_]
@@ -95,7 +95,7 @@ def table_distance(schema: Schema, real: Codes, synthetic: Codes, columns: int) 
             axes.append(Axis.cut_at(index, np.unique(np.r_[0, deciles + 1, spec.levels])))
         else:
             axes.append(Axis.cut_at(index, np.arange(spec.levels + 1)))
-    tables = list(combinations(axes, min(columns, len(axes))))
+    tables: list[Table] = list(combinations(axes, min(columns, len(axes))))
     tables = [tables[i] for i in np.random.default_rng(0).permutation(len(tables))[:MOST_TABLES]]
     pairs = zip(count(tables, real), count(tables, synthetic), strict=True)
     return float(np.mean([np.abs(a / a.sum() - b / b.sum()).sum() / 2 for a, b in pairs]))

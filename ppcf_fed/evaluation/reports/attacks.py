@@ -19,7 +19,7 @@ def own_report(name: str) -> Any:
 
 
 def plain_figures(figures: Figures, prefix: str = "") -> dict[str, str]:
-    table = {}
+    table: dict[str, str] = {}
     for key, value in figures.items():
         if isinstance(value, dict):
             table |= plain_figures(value, f"{prefix}{key}.")

@@ -74,13 +74,17 @@ def picture(
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xticks=[], yticks=[])
         axes.spines[:].set_visible(True)
         for _, style, points in dots:
-            look = STYLES[style] | {"linestyle": "", "markersize": 2.5 if len(points) > 100 else 4}
+            look: dict[str, Any] = STYLES[style] | {
+                "linestyle": "",
+                "markersize": 2.5 if len(points) > 100 else 4,
+            }
             axes.plot(*np.reshape(points, (-1, 2)).T, alpha=0.7, markeredgewidth=0, **look)
         for _, style, shapes in lines:
             corners = [
                 corner for shape in shapes for corner in (*shape, (np.nan, np.nan))
             ]  # NaN lifts the pen
-            axes.plot(*np.reshape(corners, (-1, 2)).T, **STYLES[style] | {"marker": ""})
+            look = STYLES[style] | {"marker": ""}
+            axes.plot(*np.reshape(corners, (-1, 2)).T, **look)
         _legend(axes, [layer[0] for layer in (*dots, *lines)], below=0, width=42)
         return _svg(axes, title)
 

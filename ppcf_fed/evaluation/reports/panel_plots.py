@@ -76,7 +76,7 @@ def subgroups(panel: Panel) -> list[Subgroups]:
 def _groups_plot(panel: Panel, runs: list[Result], column: str, categories: list[str]) -> Plot | None:
     """Its title compares the smallest group with the largest."""
     paths = {category: ("subgroups", column, category, *GROUP_ERROR.path) for category in categories}
-    errors = {category: found for category, path in paths.items() if (found := by_seed(runs, *path))}
+    errors = {category: seeds for category, path in paths.items() if (seeds := by_seed(runs, *path))}
     by_size = sorted(errors, key=lambda name: sum(by_seed(runs, "subgroups", column, name, "share").values()))
     if len(by_size) < 2 or not panel.varies(paths[by_size[-1]]):
         return None
