@@ -11,7 +11,8 @@ from scipy import stats
 from ppcf_fed import InputError
 from ppcf_fed.data.drafting import numbers
 from ppcf_fed.data.drafting.draft import init
-from ppcf_fed.data.drafting.survey import Survey
+from ppcf_fed.data.drafting.kinds import KINDS, Kind
+from ppcf_fed.data.drafting.survey import Noisy, Survey
 from ppcf_fed.simulation.checking import check
 from ppcf_fed.simulation.cohort import read_tables
 from ppcf_fed.simulation.scenario import load_scenario
@@ -165,3 +166,11 @@ def test_one_table_of_hospitals_that_each_number_from_one_is_asked_about():
     with pytest.raises(InputError, match=r"hospitals\.ids: shared"):
         check(draft, {"data.train": frame})
     assert check(draft, {"data.train": frame, "hospitals.ids": "shared"}).startswith("No faults")
+
+
+def test_noise_gives_a_count_no_decimals():
+    counts = np.zeros(KINDS)
+    counts[[Kind.ZERO, Kind.WHOLE, Kind.WHOLE + 1]] = 9000, 700, 450
+    assert numbers.places(Noisy(counts, {}, sigma=100)) == 0
+    counts[Kind.WHOLE] = 50
+    assert numbers.places(Noisy(counts, {}, sigma=100)) == 1

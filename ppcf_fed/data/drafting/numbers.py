@@ -30,8 +30,11 @@ class Extent(NamedTuple):
 def places(kinds: Noisy) -> int:
     """The decimals that the numbers need."""
     by_places, clear = kinds.counts[Kind.WHOLE :], CLEAR * kinds.sigma
-    # A decimal too many does less harm than one too few, so the first needs less evidence.
+    # Numbers with decimals are seldom whole, so a clear count of whole ones calls for surer evidence.
+    # Otherwise a decimal too many does less harm than one too few, and the first needs less.
     needed = np.where(np.arange(len(by_places)) == 1, 0.75 * clear, clear)
+    if by_places[0] > max(clear, by_places[1:].max()):
+        needed[1:] = SURE * kinds.sigma
     common = np.flatnonzero(by_places > np.maximum(needed, 0.05 * by_places.sum()))
     if len(common):
         return int(common[-1])

@@ -307,6 +307,8 @@ def slip_for(text: str, categories: tuple[str, ...]) -> str | None:
         if name := next(filter(None, (groups.get(_outline(word), {}).get(word) for word in words)), None):
             return name
     alike = groups.get(_outline(folded), {})
+    if folded in alike:  # `other` itself, which is no slip for `other hispanic`
+        return alike[folded]
     short = [name for name in alike if name.startswith(folded) or (len(name) == 1 and len(folded) > 2)]
     return next(map(alike.get, short or get_close_matches(folded, alike, 1, 0.75)), None)
 
