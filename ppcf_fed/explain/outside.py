@@ -45,8 +45,13 @@ class OutsideModel:
             raise InputError(
                 f"threshold: {threshold!r} is not a risk. Give a number between 0 and 1, like 0.2."
             )
-        self.model, self.schema, self.threshold, self.dtypes = model, schema, float(threshold), dtypes
-        self.classes = getattr(model, "classes_", None) if classes is None else classes
+        self.model: Any = model
+        self.schema = schema
+        self.threshold: float = float(threshold)
+        self.dtypes: Mapping[str, Any] | None = dtypes
+        self.classes: Sequence[object] | None = (
+            getattr(model, "classes_", None) if classes is None else classes
+        )
         self._outcomes: Ints | None = None  # known once the model has said how many it has
         fitted = list(map(str, getattr(model, "feature_names_in_", ())))
         self._lacking = [name for name in fitted if name not in schema.predictor_columns]

@@ -52,9 +52,17 @@ class Client(Protocol):
 class Stage(Protocol):
     """The release under attack, and the truth by which the guesses are scored."""
 
-    schema: "Schema"
-    members: "DataFrame"  # the patients who were trained on
-    outsiders: "DataFrame"  # others from the same population
+    @property
+    def schema(self) -> "Schema":
+        """The table's public facts."""
+
+    @property
+    def members(self) -> "DataFrame":
+        """The patients who were trained on, shuffled."""
+
+    @property
+    def outsiders(self) -> "DataFrame":
+        """Others from the same population, shuffled."""
 
     def random(self, purpose: str) -> "np.random.Generator":
         """A generator that follows from the scenario's seed and the `purpose`."""

@@ -80,4 +80,5 @@ def test_from_python_a_model_that_memorises_leaks_and_a_plain_one_does_not():
     assert str(leaky).startswith("PATIENTS GOT OUT.\nThe model was your own.")
     plain = attacked(ppcf_fed.Explainer(LogisticRegression().fit(TRAIN[COLUMNS], TRAIN.ill), release, 0.3))
     assert (plain["membership"]["leaked"], plain["membership"]["limit_auc"]) == (False, None)
+    assert plain.verdict.headline == "No patient got out, beyond what chance allows."
     assert attacked(release)["membership"]["limit_auc"] == pytest.approx(0.5665, abs=0.001)

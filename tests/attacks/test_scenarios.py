@@ -122,7 +122,7 @@ def test_a_sweep_shows_the_attacks_and_a_baseline_is_never_a_private_release(tab
     assert all(text in page for text in ("Linkage risk", "(leaked)", "Sharing all 2 private releases"))
     for told in (" ".join(str(result).split()), page):
         assert told.index("PATIENTS GOT OUT in 2 of 4 runs") < told.index("The answers were real rows")
-        assert "privacy.epsilon = 4, explanations.source = real: PATIENTS GOT OUT: answers" in told
+        assert "With explanations.source = real: PATIENTS GOT OUT: answers" in told
     # The release's own figures are not those of a baseline.
     quality = page[page.index("classifier, synthetic rows and explanations") : page.index("Every run, with")]
     assert "with real" not in quality

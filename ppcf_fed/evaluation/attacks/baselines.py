@@ -57,7 +57,7 @@ class RealRows:
         goals = [0, 1] if self._provider.policy.both_outcomes else [schema.wanted_decision]
         for goal in goals if k else ():
             asking, among = np.flatnonzero(told["decision"] != goal), self._by_decision[goal]
-            _, nearest = self._population.nearest(codes[asking], among, k)
+            nearest = self._population.nearest(codes[asking], among, k)[1]
             found = self._noised(among[nearest.ravel()])
             changes = [_as_changes(schema, row) for row in schema.rows(found).tolist()]
             risks = self._provider.predictions(schema.rows(found))["risk"]

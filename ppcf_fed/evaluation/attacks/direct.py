@@ -53,7 +53,8 @@ def attack(
     own = {type(each).__name__.lower(): each for each in listed if hasattr(each, "run")}
     named = [each for each in listed if not hasattr(each, "run")]
     settings = dict(settings or {})
-    keys = _trained_as(target) | {"attacks": named, "explanations": target.policy.model_dump()}
+    keys = _trained_as(target)
+    keys |= {"attacks": named, "explanations": target.policy.model_dump()}
     keys["data"] |= {"train": members, "test": outsiders}
     keys["data"]["each_row_is_a_patient"] = "data.patient_id" not in settings
     scenario = load_scenario(keys, settings.items())
@@ -72,7 +73,7 @@ def _trained_as(target: Provider) -> dict[str, Any]:
     """The keys of a scenario that a release records. A plug-in need not be installed where it is used."""
     manifest = target.manifest
     privacy = manifest.model_dump(include={"epsilon", "delta", "trust", "colluding"}, exclude_none=True)
-    keys = {
+    keys: dict[str, Any] = {
         "data": {"schema": manifest.table_schema.model_dump(exclude={"draft"}, exclude_none=True)},
         "privacy": privacy,
         "hospitals": {"count": len(Spending.of_release(target.release).hospitals)},

@@ -77,7 +77,8 @@ def _headline(runs: Runs) -> str:
     if told:
         return " ".join(told)
     if any(found.get("leaked") is False for _, metrics in runs for found in metrics["attacks"].values()):
-        return "No patient got out, beyond what chance or the stated ε allows."
+        limited = any(found.get("limit_auc") for _, metrics in runs for found in metrics["attacks"].values())
+        return f"No patient got out, beyond what chance {'or the stated ε ' * limited}allows."
     return "Whether a patient got out was not tested. The attacks `membership` and `linkage` test that."
 
 
@@ -109,8 +110,12 @@ def _line(name: str, runs: Runs) -> str:
 
 
 def _where(some: Runs, runs: Runs) -> str:
+    """Which of the runs these are, by the fewest settings that tell them apart."""
     if len(some) == len(runs):
         return "In every run: " if runs[1:] else ""
+    shared = [part for part in some[0][0].split(", ") if all(part in each.split(", ") for each, _ in some)]
+    if any(shared) and len(some) == sum(set(shared) <= set(each.split(", ")) for each, _ in runs):
+        return f"With {', '.join(shared)}: "
     settings = list(dict.fromkeys(settings for settings, _ in some))
     count = f"In {len(some)} of {len(runs)} runs"
     whole = len(some) == sum(each in settings for each, _ in runs)

@@ -104,7 +104,7 @@ class Attacks(Section):
             return keys
         known = registry.names("attacks")
         _require_keys(keys, ["over", *known])
-        chosen = {
+        chosen: dict[str, Any] = {
             name: {} if str(keys[name]).lower() in SWITCHES else keys[name]
             for name in known
             if name in keys and SWITCHES.get(str(keys[name]).lower(), True)

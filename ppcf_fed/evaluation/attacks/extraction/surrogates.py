@@ -1,6 +1,7 @@
 """The published surrogates: a small network, fitted to decisions and counterfactuals."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import nn
@@ -43,8 +44,11 @@ def fit_network(
         torch.manual_seed(seed)
         network = dense([inputs.shape[1], *HIDDEN, 1], glorot=False).append(nn.Flatten(0))
     parameters = list(network.parameters())
-    weights = {"params": parameters[::2], "weight_decay": 2 * PENALTY}
-    optimizer = torch.optim.Adam([weights, {"params": parameters[1::2]}], LEARNING_RATE, fused=True)
+    groups: list[dict[str, Any]] = [
+        {"params": parameters[::2], "weight_decay": 2 * PENALTY},
+        {"params": parameters[1::2]},  # the biases
+    ]
+    optimizer = torch.optim.Adam(groups, LEARNING_RATE, fused=True)
     goals, ordinary = tensor(labels), len(labels) - (0 if level is None else counterfactuals)
 
     def loss(rows: torch.Tensor) -> torch.Tensor:
