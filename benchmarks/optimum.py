@@ -4,44 +4,46 @@ import numpy as np
 
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.explain.query import Query
-from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Ints
 
-MOST_ROWS = 200_000
+MOST_ROWS = 150_000
 
 
-def too_many_to_try(task: Task) -> list[str]:
-    """Columns to fix, the finest first, so that every row can be tried. A sum of curves needs none."""
-    columns = sorted(task.mutable, key=lambda column: task.levels[column])
-    rows = np.cumprod(task.levels[columns].astype(float))
-    return [] if task.additive else [task.schema.names[c] for c in np.array(columns)[rows > MOST_ROWS]]
+def against_optimum(query: Query, owners: Ints, rows: Codes) -> str:
+    """The first answers that are sure and usual, where every nearer row can be tried."""
+    firsts = np.unique(owners, return_index=True)[1]
+    owners, rows = owners[firsts], rows[firsts]
+    good = query.wins(owners, rows) & ~query.unusual(owners, rows)
+    ours = query.task.distance(query.own[owners], rows)[good]
+    least = np.array([least_distance(query, *case) for case in zip(owners[good], ours, strict=True)])
+    if not len(excess := (ours / least - 1)[~np.isnan(least)]):
+        return "not known"
+    return f"+{excess.mean():.1%}, at most +{excess.max():.0%} ({len(excess)} of {good.sum()})"
 
 
-def least_distance(query: Query, patient: int) -> float:
+def least_distance(query: Query, patient: int, known: float) -> float:
+    """Among the rows that the query allows and that are nearer than a `known` one. NaN if they are too many."""
     task, own = query.task, query.own[patient]
-    choices = {column: _allowed(query, patient, column) for column in task.mutable}
-    if not task.additive:
-        grid = np.meshgrid(*(rows[:, column] for column, rows in choices.items()))
-        rows = np.tile(own, (grid[0].size, 1))
-        rows[:, task.mutable] = np.stack([axis.ravel() for axis in grid], axis=1)
-        return float(task.distance(own, rows[query.wins(rows)]).min(initial=np.inf))
-    # Column by column, keep every partial row that no other beats on both distance and gain.
-    lead, front = query.lead(own[None])[0], np.zeros((2, 1))
-    for rows in choices.values():
-        moves = _front(np.stack([task.distance(own, rows), np.minimum(query.lead(rows) - lead, -lead)]))
-        pieces = np.array_split(moves, 1 + moves.shape[1] * front.shape[1] // 2_000_000, axis=1)
-        sums = ((front[:, :, None] + piece[:, None, :]).reshape(2, -1) for piece in pieces)
-        front = _front(np.hstack([_front(np.minimum(part, [[np.inf], [-lead]])) for part in sums]))
-    return float(front[0, front[1] >= -lead].min(initial=np.inf))
+    rows, efforts = own[None], np.zeros(1)
+    for group in np.unique(task.groups[task.free]):
+        steps = _steps(query, patient, np.flatnonzero(task.free & (task.groups == group)))
+        costs = query.distance(np.full(len(steps), patient), own + steps)
+        if (counts := np.sort(costs).searchsorted(known - efforts)).sum() > MOST_ROWS:
+            return np.nan
+        row = np.repeat(np.arange(len(rows)), counts)
+        step = costs.argsort()[np.arange(len(row)) - (counts.cumsum() - counts)[row]]
+        rows, efforts = rows[row] + steps[step], efforts[row] + costs[step]
+    owners = np.full(len(rows), patient)
+    wins = query.wins(owners, rows)
+    whole = query.completed(owners[wins], rows[wins])
+    return float(task.distance(own, whole)[~query.unusual(owners[wins], whole)].min(initial=known))
 
 
-def _allowed(query: Query, patient: int, column: int) -> Codes:
-    codes: Ints = np.union1d(np.arange(query.task.levels[column]), query.own[patient, column])
-    rows = np.tile(query.own[patient], (len(codes), 1))
-    rows[:, column] = codes
-    return rows[query.permits(np.full(len(rows), patient), rows)[:, column]]
-
-
-def _front(points: np.ndarray) -> np.ndarray:
-    points = points[:, np.lexsort((-points[1], points[0]))]
-    return points[:, np.diff(np.maximum.accumulate(points[1]), prepend=-np.inf) > 0]
+def _steps(query: Query, patient: int, columns: Ints) -> Codes:
+    """No change, and each allowed change of one of these columns, which the others follow."""
+    own, parts = query.own[patient], []
+    for column in columns:
+        rows = np.tile(own, (query.task.levels[column], 1))
+        rows[:, column] = np.arange(len(rows))
+        parts.append(rows[query.permits(np.full(len(rows), patient), rows)[:, column]] - own)
+    return np.unique(np.concatenate([0 * own[None], *parts]), axis=0)

@@ -80,7 +80,13 @@ def fit(
 
 
 def evaluate(
-    release: Provider, train: Tables, test: Tables, *, without_noise: bool = True, encoding: str = "utf-8"
+    release: Provider,
+    train: Tables,
+    test: Tables,
+    *,
+    without_noise: bool = True,
+    retrained: Provider | None = None,
+    encoding: str = "utf-8",
 ) -> Figures:
     """Measure a release on real rows. The figures are those of metrics.json, and are not private.
 
@@ -89,6 +95,7 @@ def evaluate(
         train: The rows that it was trained on: one table, or the hospitals' tables.
         test: Other patients' rows.
         without_noise: Whether to train once more with no noise, to show what privacy costs.
+        retrained: Another `fit` to the same rows, to count the answers that last. Never publish both.
         encoding: Of any text file.
 
     Example:
@@ -102,7 +109,10 @@ def evaluate(
     known = kind in registry.names("classifiers")
     options = ClassifierOptions(kind=kind) if kind and known else ClassifierOptions()
     baseline = comparison.without_noise(schema, options, trained_on) if without_noise else None
-    return header(trained_on, others) | release_figures(release, trained_on, others, baseline)
+    again = retrained.release if retrained else None
+    return header(trained_on, others) | release_figures(
+        release, trained_on, others, baseline, retrained=again
+    )
 
 
 def _by_name(tables: Any, alone: str = "hospital-1") -> dict[str, Any]:

@@ -116,7 +116,8 @@ class ClassifierOptions(_Plugged):
 
 class Evaluation(Section):
     without_noise: bool = True
-    """Also train on the same rows with no noise, to show what privacy costs. That takes as long again."""
+    """Also train with no noise, to show what privacy costs, and in a single run once more with other noise,
+    to count the answers that last. Each takes as long again."""
 
 
 class Ray(Section):

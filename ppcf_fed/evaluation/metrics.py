@@ -36,15 +36,16 @@ def release_figures(
     test: Codes,
     without_noise: Release | None,
     subgroups: tuple[str, ...] | None = None,
+    retrained: Release | None = None,
 ) -> Figures:
-    release, task, policy = provider.release, provider.task, provider.policy
+    release, task = provider.release, provider.task
     baseline = Task(without_noise) if without_noise else None
     synthetic = next(sample_batches(release, release.manifest.rows, release.manifest.seed, {}))
     return {
         "classifier": classifier_figures(task, test),
         **({"without_noise": classifier_figures(baseline, test)} if baseline else {}),
         "synthetic": synthetic_figures(task.schema, train, synthetic),
-        "explanations": explanation_figures(task, baseline, test, policy),
+        "explanations": explanation_figures(provider, baseline, retrained and Task(retrained), train, test),
         "subgroups": subgroup_figures(provider, baseline, subgroups, (test, train, synthetic)),
     }
 
@@ -58,13 +59,17 @@ def synthetic_figures(schema: Schema, real: Codes, synthetic: Codes) -> Figures:
     }
 
 
-def explanation_figures(task: Task, baseline: Task | None, test: Codes, policy: Policy) -> Figures:
+def explanation_figures(
+    provider: Provider, baseline: Task | None, retrained: Task | None, train: Codes, test: Codes
+) -> Figures:
     """On test patients with the unwanted decision: who gets an answer, and whether its advice is sound."""
+    task, policy = provider.task, provider.policy
     slowest = policy.method == "dice" and policy.dice.chosen == "gradient"
     own = _refused(task, test)[: MOST_ASKED if policy.method == "search" else 3 if slowest else FEWEST]
     query = _query(task, policy, own, USUAL_K)
     owners, rows = answer(query)
-    figures = {"patients": len(own), **answer_figures(query, owners, rows)}
+    figures = {"patients": len(own), **answer_figures(query, owners, rows, train)}
+    figures["lasts"] = mean(retrained.wins(rows)) if retrained else None
     figures |= share_figures("coverage", np.isin(query.everyone, owners))
     if baseline is None:
         return figures | {"helps_without_noise": None, "flips_without_noise": None}
@@ -81,7 +86,10 @@ def _refused(task: Task, test: Codes) -> Codes:
 
 
 def _query(task: Task, policy: Policy, own: Codes, k: int) -> Query:
-    request = Request(k=min(k, policy.max_k), method=policy.method, dice=policy.dice, margin=policy.margin)
+    request = Request(
+        k=min(k, policy.max_k),
+        **{key: getattr(policy, key) for key in ("method", "dice", "margin", "confidence")},
+    )
     return Query(task, request, task.schema.rows(own), own, task.schema.wanted_decision)
 
 
@@ -130,7 +138,8 @@ def _answered(task: Task, policy: Policy, test: Codes, groups: list[tuple[int, i
     most = max(FEWEST, min(MOST_ASKED, MOST_ASKED_IN_GROUPS // max(1, len(groups))))
     samples = [np.flatnonzero(refused[:, index] == code)[:most] for index, code in groups]
     asked = np.unique(np.concatenate([np.empty(0, np.int64), *samples]))
-    owners, _ = answer(_query(task, policy, refused[asked], k=1))
+    # A fragile answer is an answer too, and the nearest is the quickest to find.
+    owners, _ = answer(_query(task, policy.model_copy(update={"confidence": 0}), refused[asked], k=1))
     return [np.isin(sample, asked[owners]) for sample in samples]
 
 

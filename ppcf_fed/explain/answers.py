@@ -1,6 +1,7 @@
 """A query's answers: a method proposes, the last check decides, and the best few are kept.
 
-Patients who get none are tried again on easier terms: first less sure, and at last unusual.
+Patients who get none are tried again on easier terms: less sure ones or, where an outside model's
+confidence is unknown, unusual ones. Such a model may rest on rows unlike the release's.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,8 @@ from ppcf_fed.data.schema import Codes
 from ppcf_fed.explain.check import last_check, well_formed
 from ppcf_fed.explain.choice import choose
 from ppcf_fed.explain.methods.actions import hopeless, measure_actions, strongest
-from ppcf_fed.explain.query import Candidates, Query, confidence_of, sureness_of
+from ppcf_fed.explain.normal import confidence_of, sureness_of
+from ppcf_fed.explain.query import Candidates, Query
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.plugins.registry import find
 
@@ -53,7 +55,7 @@ def answers(query: Query) -> Answers:
             attempt(left[sure], query.among(left[sure], aims[sure]))
         if len(left := left[open_[left] & ((surest > -np.inf) | (not query.task.additive))]):
             attempt(left, query.among(left, 0))
-    if query.usual and len(left := np.flatnonzero(open_)):
+    if query.task.outside and len(left := np.flatnonzero(open_)):
         attempt(left, query.among(left, 0, usual=False))
     fields = [np.concatenate(field) for field in zip(*parts, strict=True)]
     order = fields[0].argsort(kind="stable")

@@ -10,7 +10,7 @@ from ppcf_fed import progress
 from ppcf_fed.data.schema import Codes, Rows
 from ppcf_fed.explain import context
 from ppcf_fed.explain.answers import Answers, answers
-from ppcf_fed.explain.query import Query, confidence_of
+from ppcf_fed.explain.query import Query
 from ppcf_fed.explain.reasons import ALREADY, reasons
 from ppcf_fed.explain.records import OUTSIDE, Counterfactual, Explanation, Factor, user_value
 from ppcf_fed.explain.request import Request
@@ -101,10 +101,15 @@ def _counterfactuals(query: Query, found: Answers) -> list[list[Counterfactual]]
     if not len(found.owners):
         return by_patient
     risks, log_odds = query.scores(found.owners, found.rows)
-    # With no confidence asked for, an answer is still called fragile by the usual standard.
-    enough = (query.request.confidence or CLOSE_CALL) - 1e-9
     options = [
-        Counterfactual({}, risk, [], confidence, None if confidence is None else confidence < enough, unusual)
+        Counterfactual(
+            {},
+            risk,
+            [],
+            confidence,
+            None if confidence is None else query.request.is_fragile(confidence),
+            unusual,
+        )
         for risk, confidence, unusual in zip(
             risks.tolist(),
             _confidences(task, found.rows, risks, log_odds),
@@ -131,11 +136,7 @@ def _counterfactuals(query: Query, found: Answers) -> list[list[Counterfactual]]
 
 
 def _confidences(task: Task, rows: Codes, risks: Floats, log_odds: Floats) -> list[float | None]:
-    """The chance that another private run gives each row the decision that this one does."""
-    if task.uncertainty is None:
-        return [None] * len(rows)
-    gap, spread = task.forecast(rows, log_odds)
-    return list(confidence_of(np.where(task.flagged(risks), gap, -gap) / spread).tolist())
+    return task.confidences(rows, risks, log_odds).tolist() if task.uncertainty else [None] * len(rows)
 
 
 def _factors(task: Task, effects: Floats) -> list[list[Factor]]:

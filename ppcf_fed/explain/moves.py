@@ -3,17 +3,21 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ppcf_fed.data.schema import Category, Codes, Number, Rows, Schema
+from ppcf_fed.data.schema import Category, Codes, Column, Number, Rows, Schema
 from ppcf_fed.frozen import Ints
 
 SLACK = 1e-6  # of one step, for decimals that a float cannot hold
 
 
 class Moves:
-    """`free` marks the columns that a patient can act on: those that may change and are not derived."""
+    """`free` marks the columns that a patient can act on: those that may change and are not derived.
 
-    def __init__(self, schema: Schema, free: NDArray[np.bool_]) -> None:
-        specs = schema.specs
+    Where a column's `risk` is known, its rules only keep advice healthy. So the moves `away` from the wanted
+    outcome, which are warnings, may undo what those rules advise.
+    """
+
+    def __init__(self, schema: Schema, free: NDArray[np.bool_], *, away: bool = False) -> None:
+        specs = [_turned(spec) if away and spec.risk else spec for spec in schema.specs]
         self.mutable = np.array([spec.mutable for spec in specs])
         self.mutable[schema.target_index] = False
         self.up, self.down = (np.array([s.direction != way for s in specs]) for way in ("down", "up"))
@@ -53,6 +57,14 @@ class Moves:
         """For each patient, the options that their own categories lead to."""
         parts = [allowed[own[:, column]] for column, allowed in self._transitions.items()]
         return np.concatenate([np.empty((len(own), 0), bool), *parts], axis=1)
+
+
+def _turned(spec: Column) -> Column:
+    keys = spec.model_dump(exclude={"direction", "advisable"})
+    if isinstance(spec, Category) and (forward := spec.transitions) is not None:
+        back = {end: [start for start in forward if end in forward[start]] for end in spec.categories}
+        keys["transitions"] = {name: [*forward.get(name, ()), *back[name]] for name in spec.categories}
+    return type(spec).model_validate(keys)
 
 
 def _transitions(spec: Category) -> NDArray[np.bool_]:

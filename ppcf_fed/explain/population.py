@@ -57,6 +57,11 @@ class Residuals:
         low, high = (self._sorted[np.rint(share * last).astype(int), each] for share in (tail, 1 - tail))
         return np.where(np.isinf(low), -np.inf, low), high
 
+    def in_a_tail(self, rows: Codes, tail: float) -> NDArray[np.bool_]:
+        """Rows by `numbers`."""
+        (low, high), residuals = self.central(tail), self.of(rows)
+        return (rows < self._levels)[:, self.numbers] & ((residuals < low) | (residuals > high))
+
     def strange(self, own: Codes, rows: Codes, tail: float, grace: float = 0) -> NDArray[np.bool_]:
         """Rows by `numbers`: changed values that lie in a tail, and further out than the patient's own.
 

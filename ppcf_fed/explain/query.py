@@ -4,14 +4,12 @@ A method proposes what a patient *does*. The query *completes* such a row with w
 judges the completed row.
 """
 
-import math
-from statistics import NormalDist
-
 import numpy as np
 from numpy.typing import NDArray
 
 from ppcf_fed.data.schema import Codes, Number, Rows
 from ppcf_fed.explain.mending import mended
+from ppcf_fed.explain.normal import sureness_of
 from ppcf_fed.explain.request import Request
 from ppcf_fed.explain.task import Task, logit
 from ppcf_fed.frozen import Floats, Ints
@@ -20,7 +18,7 @@ from ppcf_fed.frozen import Floats, Ints
 Candidates = tuple[Ints, Codes]
 
 AIMED_TAIL = 0.02  # of the synthetic residuals, where one change by itself stops
-STRANGE_TAIL = 0.01  # and where an answer's changes together make it unusual
+STRANGE_TAIL = 0.0125  # and where an answer's changes together make it unusual
 TINY = 1e-12
 FORBIDDEN = -100.0  # the lead of a row that breaks a rule
 PROBES = np.linspace(0, 1, 13)
@@ -50,8 +48,9 @@ class Query:
         if sureness is None:
             sureness = sureness_of(request.confidence) if task.uncertainty else 0
         self.sureness = np.zeros(len(own)) + sureness
-        self._doubting, self._linked = self.sureness.any(), usual and task.links.linked.any()
-        self.has_consequences = self._linked or task.ruled
+        self._doubting = self.sureness.any()
+        self.linked = usual and request.max_changes > 1 and task.links.linked.any()
+        self.has_consequences = self.linked or task.ruled
         self._excused = task.rules.broken(own)  # what the patient's own row breaks already
         # Whether the gains of single changes add up exactly.
         self.exact = task.additive and not self._doubting and not self.has_consequences
@@ -60,11 +59,12 @@ class Query:
         self.weights = np.ones(own.shape[1])
         self.weights[list(request.weights)] = list(request.weights.values())
 
-        self.low, self.high = task.moves.bounds(patients, own)
+        moves = task.moves if wanted == task.schema.wanted_decision else task.moves_away
+        self.low, self.high = moves.bounds(patients, own)
         self.high[:, request.fixed] = -1
         self._may_turn = task.moves.mutable.copy()
         self._may_turn[[*request.fixed, *request.ranges]] = False
-        self.options = task.moves.transitions(own) & self._options_within_bounds()
+        self.options = moves.transitions(own) & self._options_within_bounds()
         self.start, self.forced = own.copy(), np.zeros(own.shape, bool)
         for column, allowed in request.ranges.items():
             narrow = self._narrow_number if task.numeric[column] else self._narrow_category
@@ -86,7 +86,7 @@ class Query:
     def completed(self, owners: Ints, rows: Codes) -> Codes:
         """The rows with all that follows from their changes."""
         done = rows
-        if self._linked:
+        if self.linked:
             rows = self._with_links(owners, rows)
         if not self.task.ruled:
             return rows
@@ -205,7 +205,7 @@ class Query:
         low, high = np.where(helps > 0, own + 1, 0), np.where(helps < 0, own - 1, task.levels)
         if self.usual and len(numbers := task.moves.numbers):
             values, least, most = own[:, numbers], self._least[:, numbers], self._most[:, numbers]
-            room = np.stack([values - least, most - values]).clip(min=0) * (least <= most)
+            room = np.stack([values - least, most - values]).clip(min=0) * (least <= most) * self.linked
             down, up = task.links.reach(own, room, AIMED_TAIL).astype(np.int64)
             lowest, highest = np.minimum(task.extremes[0], values), np.maximum(task.extremes[1], values)
             low[:, numbers] = np.maximum(low[:, numbers], np.maximum(values - down, lowest))
@@ -267,16 +267,6 @@ def _nearest(codes: Ints, stay: Ints, low: Ints, high: Ints) -> Ints:
     """The nearest code from `low` to `high`, or `stay` if that is nearer or there is none."""
     clipped = np.minimum(np.maximum(codes, low), high)
     return np.where((low <= high) & (np.abs(clipped - codes) < np.abs(stay - codes)), clipped, stay)
-
-
-def sureness_of(confidence: float) -> float:
-    """The standard deviations that give this chance. Any row that wins has an even one."""
-    return NormalDist().inv_cdf(min(max(confidence, 0.5), 1 - TINY))
-
-
-def confidence_of(sureness: Floats) -> Floats:
-    """The normal distribution function. SciPy's would take longer to import than an answer takes."""
-    return np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in sureness.tolist()])
 
 
 def joined(*parts: Candidates) -> Candidates:

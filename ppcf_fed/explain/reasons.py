@@ -26,7 +26,7 @@ def reasons(query: Query, counts: Ints) -> list[str | None]:
     if len(empty) and request.fixed:
         kept_back[answered(Request(k=1, confidence=0))] = True
     if len(empty) and request.method != "search":
-        missed[empty] = ~hopeless(query.among(empty, 0, usual=False))
+        missed[empty] = ~hopeless(query.among(empty, 0))
 
     def reason(patient: int, found: int) -> str:
         if found:
@@ -35,6 +35,10 @@ def reasons(query: Query, counts: Ints) -> list[str | None]:
             )
         if conflict := _conflict(query, patient):
             return conflict
+        if query.wanted != query.schema.wanted_decision:
+            return "The decision is already in your favour. No realistic change was found to lose it."
+        if not task.mutable:
+            return f"None of the details that this model uses is open to advice. {NEXT_STEP}"
         if missed[patient]:
             return f"The {request.method} method found no option. The default search may find one."
         if limited[patient]:
@@ -42,8 +46,8 @@ def reasons(query: Query, counts: Ints) -> list[str | None]:
         if kept_back[patient]:
             fixed = ", ".join(_title(query, column) for column in request.fixed)
             return f"The options that were found all change something that you cannot ({fixed}). {NEXT_STEP}"
-        if task.additive or not task.mutable:
-            return f"No change within your reach would be enough: the decision rests on {FIXED}. {NEXT_STEP}"
+        if task.additive:
+            return f"No realistic change would be enough: the decision rests on {FIXED}. {NEXT_STEP}"
         return f"No change was found that would be enough: the decision may rest on {FIXED}. {NEXT_STEP}"
 
     return [

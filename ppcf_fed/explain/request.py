@@ -58,6 +58,10 @@ class Request(Frozen):
     margin: float = 0.0
     confidence: float = USUAL_CONFIDENCE
 
+    def is_fragile(self, confidence: Any) -> Any:
+        """Whether an answer is less sure than was asked for or, where nothing was, than is usual."""
+        return confidence < (self.confidence or USUAL_CONFIDENCE) - 1e-9
+
 
 def read_request(asked: Mapping[str, Any], manifest: Manifest, policy: Policy) -> Request:
     given = checked(_Asked, asked)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ppcf_fed.data.rules.keeping import draw_keeping
 from ppcf_fed.data.schema import Codes, Rows
 from ppcf_fed.explain.moves import Moves
+from ppcf_fed.explain.normal import confidence_of
 from ppcf_fed.explain.population import Links, Residuals
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import Classifier, sigmoid
@@ -48,7 +49,7 @@ class Task:
 
     @cached_property
     def grids(self) -> dict[int, Ints]:
-        """For each free number with a rule of its own, such as to be a multiple of 5, the codes that keep it."""
+        """For each number with a rule of its own, such as to be a multiple of 5, the codes that keep it."""
         grids: dict[int, Ints] = {}
         for rule in self.rules.rules:
             condition, column = self.rules.conditions.get(rule.text), rule.columns[0]
@@ -64,6 +65,10 @@ class Task:
     @cached_property
     def moves(self) -> Moves:
         return Moves(self.schema, self.free)
+
+    @cached_property
+    def moves_away(self) -> Moves:
+        return Moves(self.schema, self.free, away=True)
 
     @cached_property
     def synthetic(self) -> Codes:
@@ -112,6 +117,11 @@ class Task:
         assert isinstance(self.classifier, Classifier)
         drift, spread = self.uncertainty.forecast(self.classifier, codes)
         return log_odds - logit(self.threshold) + drift, spread.clip(min=1e-9)
+
+    def confidences(self, codes: Codes, risks: Floats, log_odds: Floats) -> Floats:
+        """The chance that another private run gives each row the decision that this one does."""
+        gap, spread = self.forecast(codes, log_odds)
+        return confidence_of(np.where(self.flagged(risks), gap, -gap) / spread)
 
     def quantiles(self, column: int, shares: Floats) -> Ints:
         """Codes at these ranks among the column's filled-in values."""

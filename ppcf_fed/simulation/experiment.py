@@ -21,6 +21,7 @@ from ppcf_fed.simulation.cohort import Cohort
 from ppcf_fed.simulation.comparison import without_noise
 from ppcf_fed.simulation.parties import Host, federate, groups, in_process
 from ppcf_fed.simulation.scenario.model import Scenario
+from ppcf_fed.simulation.shadows import shadow_run
 
 HOSPITALS_MEASURED = 100
 
@@ -31,8 +32,13 @@ def conduct(
     folder: Path,
     host: Host = in_process,
     on_release: Callable[[], None] = lambda: None,
+    *,
+    retrain: bool = False,
 ) -> Figures:
-    """Train, and write the release into `folder`. Then measure it, and write the metrics and the report."""
+    """Train, and write the release into `folder`. Then measure it, and write the metrics and the report.
+
+    `retrain` also counts the answers that outlast a second private run, which a sweep does not wait for.
+    """
     _require_attackable(scenario, cohort)
     start = time.perf_counter()
     trained = [federate(scenario, group, host) for group in groups(scenario, cohort.hospitals)]
@@ -43,7 +49,8 @@ def conduct(
         write_release(folder / (f"alone/{number}" if number > 1 else "release"), release)
     on_release()
     federation = {"hospitals": len(cohort.hospitals), **asdict(trained[0].traffic)}
-    return _measure(scenario, cohort, folder, releases, federation, seconds)
+    retrained = _retrained(scenario, cohort) if retrain and scenario.evaluation.without_noise else None
+    return _measure(scenario, cohort, folder, releases, federation, seconds, retrained)
 
 
 def measure_again(scenario: Scenario, cohort: Cohort, folder: Path) -> Figures:
@@ -62,12 +69,18 @@ def _measure(
     releases: list[Release],
     federation: Figures,
     seconds: float,
+    retrained: Release | None = None,
 ) -> Figures:
     baseline = _baseline(scenario, cohort, releases[0])
     providers = [Provider(release, scenario.explanations.policy) for release in releases]
     terms = cohort.pooled, cohort.test, baseline, scenario.data.subgroups
     metrics: Figures = {
-        **_average([release_figures(provider, *terms) for provider in providers]),
+        **_average(
+            [
+                release_figures(providers[0], *terms, retrained),
+                *(release_figures(other, *terms) for other in providers[1:]),
+            ]
+        ),
         **header(cohort.pooled, cohort.test),
         "federation": federation,
         "hospitals": _by_hospital(cohort, releases),
@@ -106,6 +119,15 @@ def _baseline(scenario: Scenario, cohort: Cohort, release: Release) -> Release |
     if scenario.privacy.trust == "none":
         return release
     return without_noise(scenario.data.table_schema, scenario.classifier, cohort.pooled)
+
+
+def _retrained(scenario: Scenario, cohort: Cohort) -> Release | None:
+    """The same training with other noise. It is only measured, and never written."""
+    if scenario.privacy.trust == "none":
+        return None
+    seed = scenario.privacy.noise_seed
+    privacy = scenario.privacy.model_copy(update={"noise_seed": None if seed is None else seed + 1})
+    return shadow_run(scenario.model_copy(update={"privacy": privacy}), groups(scenario, cohort.hospitals)[0])
 
 
 def _by_hospital(cohort: Cohort, releases: list[Release]) -> Figures:

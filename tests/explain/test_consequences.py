@@ -1,10 +1,16 @@
 """Answers describe someone who could exist: linked values follow, and every rule holds."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from ppcf_fed import Explainer
+from ppcf_fed.explain.answers import answer
+from ppcf_fed.explain.metrics import answer_figures
 from ppcf_fed.explain.population import Links, Residuals
+from ppcf_fed.explain.query import Query
 from tests.explain.handmade import provider
 
 METHODS = ["search", "wachter", "dice", "moc", "nearest"]
@@ -60,14 +66,35 @@ def test_the_words_tell_what_is_done_from_what_follows():
     assert "If bmi were 29.9 instead of 38 (waist would fall to about 102)." in words
 
 
-def test_a_value_that_cannot_follow_stays_and_the_answer_is_called_unusual():
-    (option,) = options(bodies(WAIST), BODY, fixed=["bmi"])
-    assert (option["changes"], option["unusual"]) == ({"waist": 100}, True)
+def test_where_a_value_cannot_follow_only_a_change_that_stays_usual_is_given():
+    assert options(bodies(WAIST), BODY, fixed=["bmi"]) == []
+    (option,) = options(bodies(WAIST), {"bmi": 31, "waist": 105, "hdl": 50}, max_changes=1)
+    assert option["changes"] == {"waist": 100}
 
 
 def test_a_usual_answer_beats_a_nearer_unusual_one():
     model = bodies(WAIST | {"hdl": lambda hdl: (50 - hdl) / 9})
     assert options(model, BODY, fixed=["bmi"], weights={"hdl": 5})[0]["changes"]["hdl"] > 55
+
+
+def test_for_an_outside_model_an_unusual_answer_is_the_last_resort_and_is_called_so():
+    release = bodies({})
+    explainer = Explainer(SimpleNamespace(predict_proba=lambda rows: rows.waist > 100), release)
+    explainer.task.synthetic = release.task.synthetic
+    assert not options(explainer, BODY)[0]["unusual"]
+    (option,) = options(explainer, BODY, fixed=["bmi"])
+    assert (option["changes"], option["unusual"]) == ({"waist": 100}, True)
+
+
+def test_real_rows_and_not_synthetic_ones_judge_plausibility():
+    careless, real = (
+        provider(WAIST, columns=bodies({}).task.schema.model_dump()["columns"]),
+        bodies({}).task.synthetic,
+    )
+    own = real[(real[:, 1] > 65) & (real[:, 1] < 131)][:50]
+    for model, low, high in ((careless, 0, 0.3), (bodies(WAIST), 0.95, 1)):
+        query = Query(model.task, model.request(), model.task.schema.rows(own), own, 0)
+        assert low <= answer_figures(query, *answer(query), real)["plausibility"] <= high
 
 
 def test_a_blank_does_not_follow():

@@ -41,3 +41,14 @@ def test_a_blank_is_named_with_whether_measuring_it_could_change_the_decision(bm
 def test_changes_that_would_get_a_patient_flagged_do_not_read_as_advice():
     model = provider({"bmi": lambda bmi: bmi - 40}, policy={"both_outcomes": True})
     assert "This is not advice" in model.describe(pd.DataFrame([PATIENT]))[0]
+
+
+def test_a_warning_may_undo_what_the_rules_advise_but_only_where_the_risk_is_known():
+    def warnings(**keys):
+        curves = {"bmi": lambda bmi: bmi - 39.96, "smoking": lambda smoking: 4 * (smoking == 2)}
+        bmi = {"direction": "down", "advisable": [20, 30]} | keys
+        model = provider(curves, policy={"both_outcomes": True}, bmi=bmi, smoking=keys)
+        return changes(ask(model, {"smoking": "former"}, k=2))
+
+    assert warnings(risk="rises") == [{"bmi": 40}, {"smoking": "current"}]
+    assert warnings() == []

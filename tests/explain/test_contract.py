@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ppcf_fed.data.schema import Category
+from ppcf_fed.explain import explainer
 from ppcf_fed.explain.methods import search
 from ppcf_fed.explain.methods.dice import proposals
 from ppcf_fed.explain.query import Query
@@ -213,3 +214,36 @@ def test_any_schema_and_model_give_valid_answers(method, kinds, seed, hidden):
 def test_moc_does_not_take_a_row_exactly_at_the_threshold_for_a_winner():
     model = provider({"hdl": lambda hdl: (68 - hdl) / 20})
     assert changes(ask(model, method="moc", fixed=["bmi", "smoking", "flag"]))
+
+
+def test_a_runs_answers_say_how_sure_they_are_and_most_outlast_a_second_run(quickstart):
+    figures = quickstart.metrics["explanations"]
+    assert figures["confidence"] > 0.8
+    assert figures["lasts"] > 0.7
+    assert figures["plausibility"] > 0.95
+
+
+def test_with_the_bundled_schema_doing_more_of_anything_healthy_keeps_the_decision(quickstart, flagged):
+    patients = flagged.head(100)
+    found = quickstart.explain(patients).counterfactuals.explode().dropna()
+    rows = pd.DataFrame([patients.loc[row].to_dict() | option["changes"] for row, option in found.items()])
+    more = {
+        "bmi": (rows.bmi - 3).clip(10),
+        "waist_cm": (rows.waist_cm - 9).clip(50),
+        "systolic_bp": rows.systolic_bp - 15,
+        "hdl": rows.hdl + 9,
+        "smoking": rows.smoking.replace("current", "former"),
+        "exercise": "yes",
+        "diet": "excellent",
+    }
+    assert len(rows) > 100
+    assert not any(option["limits"] for option in found)
+    for name, values in more.items():
+        assert not quickstart.predict(rows.assign(**{name: values})).decision.any(), name
+
+
+def test_a_batch_that_is_shared_among_the_cores_gets_the_same_answers(quickstart, flagged, monkeypatch):
+    alone = quickstart.explain(flagged.head(150))
+    monkeypatch.setattr(explainer, "FEWEST_SHARED", 1)
+    monkeypatch.setattr(explainer, "PATIENTS_A_JOB", 1)
+    assert quickstart.explain(flagged.head(150)).equals(alone)

@@ -38,11 +38,10 @@ def test_it_finds_an_answer_where_one_exists_and_the_first_is_nearly_the_nearest
     answers = model.explain(pd.DataFrame(patients, columns=list(SMALL)), max_changes=most).counterfactuals
     for own, options in zip(patients, answers, strict=True):
         allowed = winning[np.isin(own[1] - winning[:, 1], range(9)) & ((winning != own).sum(axis=1) <= most)]
+        query, owners = Query(task, model.request(), own[None] * 1.0, own[None], 0), 0 * allowed[:, 0]
+        allowed = allowed[query.permits(owners, allowed).all(axis=1) & ~query.unusual(owners, allowed)]
         assert bool(options) == bool(len(allowed))
         if options:
-            query = Query(task, model.request(), own[None].astype(float), own[None], 0)
-            usual = allowed[query.permits(np.zeros(len(allowed), int), allowed).all(axis=1)]
-            allowed = usual if len(usual) else allowed
             first = [
                 int(options[0]["changes"].get(name, value)) for name, value in zip(SMALL, own, strict=True)
             ]

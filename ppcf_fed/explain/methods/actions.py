@@ -68,7 +68,7 @@ def measure_actions(query: Query, anchor: Codes) -> Actions:
     gains = _gains(query, anchor, columns, strides[:, :, None] * steps)
 
     units, sizes = _costs(query, columns, strides, steps)
-    groups = task.groups[columns] if query.usual else columns
+    groups = task.groups[columns] if query.linked else columns
     prices = (np.maximum(steps, 1) / gains.clip(1e-12, 1)).min(axis=2) * units
     best, who = gains.max(axis=2), query.everyone[:, None]
     by_group = np.lexsort((prices, -best.clip(max=1), np.broadcast_to(groups, best.shape)), axis=1)
