@@ -4,7 +4,7 @@ ROW_COUNT = 0.005
 CLASSIFIER = 0.28
 SYNTHESIZER = 1 - ROW_COUNT - CLASSIFIER
 # One round of the search for rules. The synthesizer gives up the first, and the classifier any others.
-RULES = 0.02
+RULES = 0.019
 # The fewest patients for each unit of noise, by column and with the rarer outcome, that are of any use.
 LEAST_PER_COLUMN, LEAST_FOR_OUTCOME = 5.0, 10.0
 

@@ -10,7 +10,7 @@ from ppcf_fed.data.rules.rule import Mask, spelled
 from ppcf_fed.data.schema import Category, Number
 from ppcf_fed.federation.tallies import Tally
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_server.discovery.candidate import BANDS, Background, Candidate, Evidence, Reading, listing
+from ppcf_server.discovery.candidate import BANDS, LIKELY, Background, Candidate, Evidence, Reading, listing
 
 MOST_BANDS, MOST_CANDIDATES = 8, 20
 FAINT = 0.65  # synthetic rows must be on the wrong side less than this many times as often as by chance
@@ -37,7 +37,7 @@ def propose_bands(background: Background) -> Iterator[Candidate]:
             order = np.argsort(middles[:, at], kind="stable")
             if spread[at] > 0 and sizes[:, at].min() > 0.003 * len(groups):
                 bands = _Bands(background, column, numbers[at], groups, order.tolist(), of_blank)
-                if bands.by_chance >= background.telling / 2 and bands.faintness < FAINT:
+                if bands.by_chance >= background.telling(LIKELY) and bands.faintness < FAINT:
                     tested.append(bands)
     yield from sorted(tested, key=lambda bands: bands.faintness)[:MOST_CANDIDATES]
 
@@ -77,10 +77,9 @@ class _Threshold:
             variance = reading.sigma**2 + (MISJUDGED * expected) ** 2
             self.log_chances -= ((reading.shares[0] - expected) ** 2 / variance + np.log(variance)) / 2
 
-    @property
-    def evidence(self) -> Evidence:
+    def evidence(self, by_chance: float) -> Evidence:
         """The breaches that the distance from each guess to the best one does not explain."""
-        evidence = Evidence()
+        evidence = Evidence(by_chance, LIKELY)
         for guess, early, late in self.rounds:
             gap = abs(self.below[guess] - self.below[self.best])
             sigma = float(np.linalg.norm([early.sigma, late.sigma, MISJUDGED * gap]))
@@ -138,10 +137,10 @@ class _Bands(Candidate):
     def survives(self, readings: list[Reading]) -> bool:
         for threshold, early, late in zip(self._thresholds, readings[::2], readings[1::2], strict=True):
             threshold.learn(early, late)
-        return not any(threshold.evidence.refutes(self.by_chance) for threshold in self._thresholds)
+        return not any(threshold.evidence(self.by_chance).refutes for threshold in self._thresholds)
 
     def verdict(self) -> Found | None:
-        confirmed = all(threshold.evidence.confirms(self.by_chance) for threshold in self._thresholds)
+        confirmed = all(threshold.evidence(self.by_chance).confirms for threshold in self._thresholds)
         if not confirmed or (np.diff(self._cuts) <= 0).any():
             return None
         background = self._background

@@ -1,7 +1,7 @@
 """A rule that may hold, the evidence on it, and the free rows from which it is proposed."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,10 +16,19 @@ from ppcf_fed.frozen import Floats
 SLIPS = 0.002  # the share of rows that may break a rule by mistakes of entry
 SLIPS_OF_CHANCE = 0.02  # but no more than this part of those that would break it by chance
 REFUTING_SIGMAS, CONFIRMING_SIGMAS = 3.0, 2.5
-# A rule is taken only where chance would break it this many times the noise. Else rare passes for impossible.
-TELLING_SIGMAS = 16.0
-LEAST_BY_CHANCE = 0.01
+LEEWAY = 0.7  # for noise that turns out larger than was expected
 WIDEST_DOUBT = 0.03  # the largest share of real breaches that a confirmed rule's noise may hide
+
+
+class Prior(NamedTuple):
+    """How often chance must break a kind of rule, before no breach means impossible and not just rare."""
+
+    sigmas: float
+    share: float
+
+
+# Few tables have a formula or a threshold that nearly holds, but many have two categories that seldom meet.
+LIKELY, PLAUSIBLE, DOUBTFUL = Prior(8, 0.005), Prior(20, 0.01), Prior(40, 0.025)
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class Background:
 
     @cached_property
     def rows(self) -> Rows:
+        """The synthetic rows' values."""
         return self.schema.rows(self.codes)
 
     @cached_property
@@ -41,10 +51,9 @@ class Background:
         """The numeric ones among `columns`."""
         return {c: spec for c in self.columns if isinstance(spec := self.schema.specs[c], Number)}
 
-    @property
-    def telling(self) -> float:
+    def telling(self, prior: Prior) -> float:
         """The least share of shuffled rows that must break a rule for it to be worth a test."""
-        return max(TELLING_SIGMAS * self.sigma, LEAST_BY_CHANCE)
+        return max(prior.sigmas * self.sigma, prior.share)
 
     def name(self, column: int) -> str:
         """As an expression spells it."""
@@ -56,11 +65,12 @@ class Background:
 
     def shares(self, condition: str) -> tuple[float, float]:
         """The share of the synthetic rows that meet a condition, and that of the shuffled ones."""
-        test = self._language.condition(condition)
+        test = self.language.condition(condition)
         return float(np.mean(test.of(self.rows) == 1)), float(np.mean(test.of(self._shuffled_rows) == 1))
 
     @cached_property
-    def _language(self) -> Language:
+    def language(self) -> Language:
+        """Of the schema's columns."""
         return Language(self.schema.columns)
 
     @cached_property
@@ -79,29 +89,40 @@ class Reading(NamedTuple):
 class Evidence:
     """Noisy readings of the share of real rows that break a rule, weighted by their precision."""
 
+    by_chance: float  # the share of shuffled rows that break it
+    prior: Prior
     total: float = 0.0
     precision: float = 1e-9
 
     def plus(self, share: float, sigma: float) -> "Evidence":
-        return Evidence(self.total + share / sigma**2, self.precision + 1 / sigma**2)
+        """With one more reading."""
+        return replace(self, total=self.total + share / sigma**2, precision=self.precision + 1 / sigma**2)
 
     @property
     def share(self) -> float:
+        """The estimate, which noise can make negative."""
         return self.total / self.precision
 
     @property
     def sigma(self) -> float:
+        """Its standard error."""
         return float(self.precision**-0.5)
 
-    def refutes(self, by_chance: float) -> bool:
-        """Whether real rows clearly break the rule, which shuffled rows do `by_chance`."""
-        return self.share > min(SLIPS, SLIPS_OF_CHANCE * by_chance) + REFUTING_SIGMAS * self.sigma
+    @property
+    def refutes(self) -> bool:
+        """Whether real rows clearly break the rule."""
+        return self.share > self._slips + REFUTING_SIGMAS * self.sigma
 
-    def confirms(self, by_chance: float) -> bool:
+    @property
+    def confirms(self) -> bool:
         """Whether no breach shows, and many would have."""
         doubt = CONFIRMING_SIGMAS * self.sigma
-        clean = self.share <= max(min(SLIPS, SLIPS_OF_CHANCE * by_chance), doubt)
-        return clean and doubt <= min(WIDEST_DOUBT, by_chance / 3)
+        telling = self.by_chance >= LEEWAY * self.prior.sigmas * self.sigma
+        return self.share <= max(self._slips, doubt) and doubt <= WIDEST_DOUBT and telling
+
+    @property
+    def _slips(self) -> float:
+        return min(SLIPS, SLIPS_OF_CHANCE * self.by_chance)
 
 
 class Candidate(ABC):
@@ -126,24 +147,23 @@ class Candidate(ABC):
 class Fixed(Candidate):
     """A rule with nothing to learn but how many rows break it."""
 
-    def __init__(self, found: Found, breach: str, by_chance: float, precedence: tuple[float, ...]) -> None:
-        self.precedence = precedence
-        self._found, self._breach, self._by_chance = found, breach, by_chance
-        self._evidence = Evidence()
+    def __init__(self, found: Found, breach: str, evidence: Evidence, precedence: tuple[float, ...]) -> None:
+        self.evidence, self.precedence = evidence, precedence
+        self._found, self._breach = found, breach
 
     def tallies(self) -> list[Tally]:
         return [self._breach]
 
     def survives(self, readings: list[Reading]) -> bool:
-        self._evidence = self._evidence.plus(readings[0].shares[0], readings[0].sigma)
-        return not self._evidence.refutes(self._by_chance)
+        self.evidence = self.evidence.plus(readings[0].shares[0], readings[0].sigma)
+        return not self.evidence.refutes
 
     def verdict(self) -> Found | None:
-        return self._found if self._evidence.confirms(self._by_chance) else None
+        return self._found if self.evidence.confirms else None
 
 
 # Kinds of rule, by precedence.
-FORMULA, LOOKUP, BANDS, ANY_OF, ONE_HOT, VALUES, ORDER, EXCLUSION = range(8)
+FORMULA, LOOKUP, BANDS, ONE_HOT, ANY_OF, VALUES, ORDER, EXCLUSION = range(8)
 
 
 def listing(words: list[str], last: str = "and") -> str:

@@ -11,13 +11,16 @@ from ppcf_fed.data.rules.rule import spelled
 from ppcf_fed.data.schema import Category, Lookup
 from ppcf_fed.federation.tallies import Digit, Slots, Tally
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_server.discovery.candidate import LOOKUP, SLIPS, Background, Candidate, Evidence, Reading
+from ppcf_server.discovery.candidate import LIKELY, LOOKUP, SLIPS, Background, Candidate, Evidence, Reading
 
 MOST_CANDIDATES = 8
 MOST_NUMBERS = 30  # values of a number that is a key
 BANDS = 24  # in which a wide number is compared with a key
-LEAST_EXPLAINED = 0.3  # of a column's entropy, by its key, in the synthetic rows
+# Of a column's entropy, by its key, in the synthetic rows. With less noise, more may be tried.
+LEAST_EXPLAINED = {0.001: 0.12, 0.003: 0.3}
 WIDEST, BASE = 250, 61  # a column of more codes is learned by digits; a prime, as round values are common
+# A key's real share of the rows may be these times its synthetic one, with these chances.
+FACTORS, FACTOR_CHANCES = np.array([0.05, 0.4, 1, 1.5]), np.array([0.1, 0.2, 0.5, 0.2])
 SURE = 0.999
 MOST_WRONG = 0.01  # the expected share of rows whose key gets a wrong value
 SECOND_SIGMAS = 4.5  # at which a second value for a key is not noise
@@ -41,7 +44,7 @@ def propose_lookups(background: Background) -> Iterator[Candidate]:
                 explained = 1 - (joint - entropies[key]) / entropies[column]
                 best[column] = max(best.get(column, (0.0, key)), (explained, key))
     for column, (explained, key) in sorted(best.items(), key=lambda item: -item[1][0])[:MOST_CANDIDATES]:
-        if explained >= LEAST_EXPLAINED:
+        if explained >= np.interp(background.sigma, list(LEAST_EXPLAINED), list(LEAST_EXPLAINED.values())):
             yield LearnedLookup(background, column, key)
 
 
@@ -74,14 +77,16 @@ class LearnedLookup(Candidate):
         if size > WIDEST:
             units = BASE ** np.arange(math.ceil(math.log(size, BASE)))
             self._digits = [Digit(column=column, unit=unit, base=BASE) for unit in units.tolist()]
+        self._one_to_one = len(self._digits) == 1 and self._spec.levels == keys == size > 2
         own = self._side.of(background.codes)
         self._shares = np.maximum(np.bincount(own, minlength=keys + 1)[:keys], 0.5) / len(own)
-        self._log_chances = [self._prior(own, digit) for digit in self._digits]
+        self._priors = [self._prior(own, digit) for digit in self._digits]
+        # By digit, key and value: the sum of the readings over their variances, and of the precisions.
+        self._totals, self._precisions = ([np.zeros_like(prior) for prior in self._priors] for _ in range(2))
+        self._chances = self._posterior()
         self._settled = [np.zeros(keys, bool) for _ in self._digits]
-        self._evidence = Evidence()
         mass = np.unique(background.codes[:, column], return_counts=True)[1] / len(own)
-        self._by_chance = float(1 - mass @ mass)
-        self._one_to_one = len(self._digits) == 1 and self._spec.levels == keys == size > 2
+        self._evidence = Evidence(float(1 - mass @ mass), LIKELY)
 
     def _prior(self, keys: Ints, digit: Digit) -> Floats:
         counts = np.zeros((self._side.base, digit.base))
@@ -92,7 +97,7 @@ class LearnedLookup(Candidate):
 
     def tallies(self) -> list[Tally]:
         tallies: list[Tally] = []
-        for digit, chances, settled in zip(self._digits, self._chances(), self._settled, strict=True):
+        for digit, chances, settled in zip(self._digits, self._chances, self._settled, strict=True):
             slots = np.full((self._side.base, digit.base), -1)
             slots[:-1][settled] = 0
             slots[np.flatnonzero(settled), chances[settled].argmax(axis=1)] = -1
@@ -104,21 +109,24 @@ class LearnedLookup(Candidate):
         if self._shares[self._settled[0]].sum() > 0.5 * self._shares.sum():
             self._evidence = self._evidence.plus(readings[0].shares[0], readings[0].sigma)
         seconds = 0.0
-        for (shares, sigma), log_chances, settled in zip(
-            readings, self._log_chances, self._settled, strict=True
-        ):
-            table, expected = shares[1:].reshape(-1, log_chances.shape[1]), self._shares[~settled, None]
-            # The log likelihood ratio of all of a key's rows being in a cell, against none of them.
-            log_chances[~settled] += table * np.hypot(expected, sigma / 2) / sigma**2
+        for at, (shares, sigma) in enumerate(readings):
+            table, unsettled = shares[1:].reshape(-1, self._digits[at].base), ~self._settled[at]
+            self._totals[at][unsettled] += table / sigma**2
+            self._precisions[at][unsettled] += 1 / sigma**2
             others = np.sort(table, axis=1)[:, :-1]
             seconds = max(seconds, others[others > SECOND_SIGMAS * sigma].sum())
-        for settled, chances in zip(self._settled, self._chances(), strict=True):
+        self._chances = self._posterior()
+        for settled, chances in zip(self._settled, self._chances, strict=True):
             settled |= chances.max(axis=1) > SURE
-        return self._declared or not (seconds > SLIPS or self._evidence.refutes(self._by_chance))
+        return self._declared or not (seconds > SLIPS or self._evidence.refutes)
 
-    def _chances(self) -> list[Floats]:
-        """By digit: for each key, the chance of each of the digit's values."""
-        chances = [softmax(log_chances, axis=1) for log_chances in self._log_chances]
+    def _posterior(self) -> list[Floats]:
+        """By digit: for each key, the chance that all of its rows have each of the digit's values."""
+        shares, chances = np.outer(FACTORS, self._shares)[:, :, None], []
+        for prior, totals, precisions in zip(self._priors, self._totals, self._precisions, strict=True):
+            log_ratios = shares * totals - shares**2 * precisions / 2  # against a cell's being empty
+            joint = softmax(prior + log_ratios + np.log(FACTOR_CHANCES)[:, None, None], axis=(0, 2))
+            chances.append(joint.sum(axis=0))
         guesses = chances[0].argmax(axis=1)
         if self._one_to_one and len(set(guesses)) > 0.7 * len(guesses):
             for _ in range(
@@ -129,9 +137,9 @@ class LearnedLookup(Candidate):
         return chances
 
     def verdict(self) -> Found | None:
-        if self._declared or not self._evidence.confirms(self._by_chance):
+        if self._declared or not self._evidence.confirms:
             return None
-        doubts = 1 - np.prod([chances.max(axis=1) for chances in self._chances()], axis=0)
+        doubts = 1 - np.prod([chances.max(axis=1) for chances in self._chances], axis=0)
         surest = np.argsort(doubts, kind="stable")
         known = surest[(np.cumsum((doubts * self._shares)[surest]) <= MOST_WRONG) & (doubts[surest] < 0.5)]
         values = self.values(np.sort(known))
@@ -145,7 +153,7 @@ class LearnedLookup(Candidate):
 
     def values(self, keys: Ints | None = None) -> dict[str, str]:
         """The likeliest value for these keys, or for all. A key whose value is a blank is left out."""
-        digits = zip(self._digits, self._chances(), strict=True)
+        digits = zip(self._digits, self._chances, strict=True)
         codes = np.sum([digit.unit * chances.argmax(axis=1) for digit, chances in digits], axis=0)
         codes = np.minimum(codes, self._spec.levels - 1 + self._spec.missing)
         return {

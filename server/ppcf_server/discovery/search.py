@@ -14,14 +14,16 @@ from ppcf_fed.privacy.noise import GRID
 from ppcf_server.budget import RULES
 from ppcf_server.discovery.bands import propose_bands
 from ppcf_server.discovery.candidate import CONFIRMING_SIGMAS, WIDEST_DOUBT, Background, Candidate, Reading
+from ppcf_server.discovery.formulas import propose_formulas
 from ppcf_server.discovery.lookups import LearnedLookup, propose_lookups
-from ppcf_server.discovery.numbers import propose_formulas, propose_orders
+from ppcf_server.discovery.orders import propose_orders
 from ppcf_server.discovery.traits import propose_among_traits
 from ppcf_server.discovery.values import propose_values
 from ppcf_server.oracle import LEAST_SIGMA, MarginalOracle
 
 PURPOSE = "rules"
 ROUNDS = 4  # each takes `RULES` of the budget, for as long as any candidate is left
+SCREEN = 0.004  # of the budget, for formulas: a true one is kept by every row, which takes little to see
 ROWS = 8_000
 PROPOSERS = (
     propose_lookups,
@@ -29,7 +31,6 @@ PROPOSERS = (
     propose_bands,
     propose_orders,
     propose_among_traits,
-    propose_formulas,
 )
 NOVEL = 0.1  # the part of a rule's breaches by chance that the rules before it must leave
 
@@ -55,9 +56,10 @@ def find_rules(
     ]
     candidates: list[Candidate] = [*lookups]
     candidates += [candidate for propose in PROPOSERS if undeclared for candidate in propose(background)]
+    if undeclared:
+        candidates += _survivors(oracle, background, list(propose_formulas(background)), SCREEN)
     for _ in range(ROUNDS):
-        if candidates := _affordable(candidates):
-            candidates = _survivors(oracle, background, candidates)
+        candidates = _survivors(oracle, background, candidates, RULES)
     schema = _with_values(schema, lookups)
     verdicts = [candidate.verdict() for candidate in sorted(candidates, key=lambda c: c.precedence)]
     return schema, _distinct(schema, [found for found in verdicts if found], background.shuffled)
@@ -88,11 +90,13 @@ def _affordable(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _survivors(
-    oracle: MarginalOracle, background: Background, candidates: list[Candidate]
+    oracle: MarginalOracle, background: Background, candidates: list[Candidate], share: float
 ) -> list[Candidate]:
+    if not (candidates := _affordable(candidates)):
+        return []
     asked = [candidate.tallies() for candidate in candidates]
     query = Tallies(tallies=[tally for tallies in asked for tally in tallies])
-    noisy = oracle.federation.sum(PURPOSE, query, RULES)
+    noisy = oracle.federation.sum(PURPOSE, query, share)
     parts = np.split(noisy.values / GRID / oracle.rows, np.cumsum(query.sizes)[:-1])
     sigma = float(np.hypot(noisy.sigma / GRID, LEAST_SIGMA) / oracle.rows)
     slots = slots_of(query.read(oracle.schema), background.codes[: ROWS // 2], oracle.schema)

@@ -10,11 +10,26 @@ import numpy as np
 from ppcf_fed.data.rules.found import Found
 from ppcf_fed.data.rules.rule import Mask
 from ppcf_fed.data.schema import Category, Number
-from ppcf_server.discovery.candidate import ANY_OF, EXCLUSION, ONE_HOT, Background, Candidate, Fixed, listing
+from ppcf_server.discovery.candidate import (
+    ANY_OF,
+    DOUBTFUL,
+    EXCLUSION,
+    LIKELY,
+    ONE_HOT,
+    PLAUSIBLE,
+    Background,
+    Candidate,
+    Evidence,
+    Fixed,
+    listing,
+)
 
-RAREST = 0.005  # trait that is looked at
+RAREST = 0.008  # trait that is looked at
+MOST_LISTED = 8  # categories in one trait
 MOST_TRAITS, MOST_EXCLUSIONS, MOST_GROUPS, MOST_MEMBERS = 1_200, 80, 20, 40
 FAINT = 0.4  # synthetic rows must break a rule less than this many times as often as chance would
+WHOLE = 0.12  # how far from one the synthetic shares of a one-hot group may add up
+OFTEN = 0.01
 YES = {"yes", "y", "true", "1"}
 # Public knowledge, which stands in for the evidence that a small table cannot give.
 _SEX = re.compile(r"\b(sex|gender)\b")
@@ -33,6 +48,7 @@ class Trait:
     words: str
     rows: Mask  # the synthetic ones that have it
     value: str | None = None  # the category, if it is just one
+    of_blank: bool = False
 
 
 def traits_of(background: Background, column: int) -> list[Trait]:
@@ -42,19 +58,24 @@ def traits_of(background: Background, column: int) -> list[Trait]:
     traits = []
     if isinstance(spec, Category):
         counts = np.bincount(codes, minlength=spec.levels)[: spec.levels]
-        for code in np.flatnonzero(counts >= RAREST * len(codes)):
+        common = np.flatnonzero(counts >= RAREST * len(codes))
+        for code in common:
             value = spec.categories[code]
             traits.append(Trait(column, f"{name} == {value!r}", f"{title} is {value}", codes == code, value))
-            if spec.levels > 2:
-                others = filled & (codes != code)
-                traits.append(Trait(column, f"{name} != {value!r}", f"{title} is not {value}", others))
+            # The others are listed, since no count says anything of a rare category.
+            others = [spec.categories[other] for other in common if other != code]
+            if 1 < len(others) <= MOST_LISTED:
+                rows = np.isin(codes, common) & (codes != code)
+                traits.append(
+                    Trait(column, f"{name} in {others!r}", f"{title} is {listing(others, 'or')}", rows)
+                )
     elif (zero := background.rows[:, column] == 0).mean() > 0.03:
         other = (f"{name} == 1", f"{title} is 1") if _is_flag(spec) else (f"{name} != 0", f"{title} is not 0")
         traits.append(Trait(column, f"{name} == 0", f"{title} is 0", zero, "0"))
         traits.append(Trait(column, *other, filled & ~zero, "1" if _is_flag(spec) else None))
     if spec.missing:
-        traits.append(Trait(column, f"blank({name})", f"{title} is blank", ~filled))
-        traits.append(Trait(column, f"not blank({name})", f"{title} is filled in", filled))
+        traits.append(Trait(column, f"blank({name})", f"{title} is blank", ~filled, of_blank=True))
+        traits.append(Trait(column, f"not blank({name})", f"{title} is filled in", filled, of_blank=True))
     return [trait for trait in traits if RAREST <= trait.rows.mean() <= 1 - RAREST]
 
 
@@ -65,6 +86,18 @@ def propose_among_traits(background: Background) -> Iterator[Candidate]:
     if traits:
         table = _Traits(background, sorted(traits, key=lambda trait: trait.column))
         yield from (*table.exclusions(), *table.of_one_sex(), *table.one_hot_groups(), *table.any_ofs())
+
+
+class _Exclusion(Fixed):
+    """Many exclusions of two columns may each be broken too seldom to show, and all together often."""
+
+    family: list[Fixed]  # those of the same two columns
+
+    def verdict(self) -> Found | None:
+        unrefuted = [other.evidence for other in self.family if not other.evidence.refutes]
+        doubt = 2 * np.linalg.norm([evidence.sigma for evidence in unrefuted])
+        together = sum(evidence.share for evidence in unrefuted)
+        return None if len(unrefuted) > 1 and together > max(doubt, OFTEN) else super().verdict()
 
 
 class _Traits:
@@ -81,11 +114,20 @@ class _Traits:
         ]
 
     def exclusions(self) -> Iterator[Candidate]:
-        telling = (self._by_chance >= self._background.telling) & np.less.outer(self._columns, self._columns)
+        blank = np.array([trait.of_blank for trait in self._traits])
+        of_blank = np.logical_or.outer(blank, blank)
+        least = np.where(of_blank, self._background.telling(PLAUSIBLE), self._background.telling(DOUBTFUL))
+        telling = (self._by_chance >= least) & np.less.outer(self._columns, self._columns)
         pairs = np.argwhere(telling & (self._lift < FAINT))
         promise = (self._by_chance * (1 - self._lift) ** 8)[*pairs.T]
+        families: dict[tuple[int, int], list[Fixed]] = {}
         for first, second in pairs[np.argsort(-promise, kind="stable")[:MOST_EXCLUSIONS]]:
-            yield self._exclusion(first, second, float(self._by_chance[first, second]))
+            prior = PLAUSIBLE if of_blank[first, second] else DOUBTFUL
+            family = families.setdefault((self._columns[first], self._columns[second]), [])
+            family.append(
+                self._exclusion(first, second, Evidence(self._by_chance[first, second], prior), family)
+            )
+            yield family[-1]
 
     def of_one_sex(self) -> Iterator[Candidate]:
         titles = [re.sub(r"[\W_]", " ", self._background.title(t.column).casefold()) for t in self._traits]
@@ -93,13 +135,15 @@ class _Traits:
         present = [at for at, trait in enumerate(self._traits) if (trait.value or "").casefold() in YES]
         for sex, state, (spellings, absent) in product(sexes, present, _ONLY_IN.items()):
             if (self._traits[sex].value or "").casefold() in spellings and absent.search(titles[state]):
-                yield self._exclusion(sex, state, by_chance=1.0)
+                yield self._exclusion(sex, state, Evidence(1.0, LIKELY), [])
 
-    def _exclusion(self, first: int, second: int, by_chance: float) -> Candidate:
+    def _exclusion(self, first: int, second: int, evidence: Evidence, family: list[Fixed]) -> Fixed:
         one, other = self._traits[first], self._traits[second]
         breach = f"{one.text} and {other.text}"
         found = Found(words=f"It is never so that {one.words} and {other.words}.", rule=f"not ({breach})")
-        return Fixed(found, breach, by_chance, (EXCLUSION, -self._by_chance[first, second]))
+        exclusion = _Exclusion(found, breach, evidence, (EXCLUSION, -self._by_chance[first, second]))
+        exclusion.family = family
+        return exclusion
 
     def one_hot_groups(self) -> Iterator[Candidate]:
         tested = []
@@ -109,12 +153,14 @@ class _Traits:
             for sign, how_many in (("==", "Exactly"), ("<=", "At most")):
                 breach = f"not {total} {sign} 1"
                 synthetic, by_chance = self._background.shares(breach)
-                fits = sign == "<=" or abs(self._shares[list(group)].sum() - 1) < 0.1
-                if fits and by_chance >= self._background.telling and synthetic < 0.9 * by_chance:
+                fits = sign == "<=" or abs(self._shares[list(group)].sum() - 1) < WHOLE
+                if fits and by_chance >= self._background.telling(PLAUSIBLE) and synthetic < 0.9 * by_chance:
                     words = f"{how_many} one of these holds: {listing([m.words for m in members])}."
                     found = Found(words=words, rule=f"{total} {sign} 1")
                     rank = (ONE_HOT, sign == "<=", -len(group))
-                    tested.append((synthetic / by_chance, Fixed(found, breach, by_chance, rank)))
+                    tested.append(
+                        (synthetic / by_chance, Fixed(found, breach, Evidence(by_chance, PLAUSIBLE), rank))
+                    )
         yield from (candidate for _, candidate in sorted(tested, key=lambda pair: pair[0])[:MOST_GROUPS])
 
     def _groups(self) -> Iterator[tuple[int, ...]]:
@@ -124,7 +170,7 @@ class _Traits:
         groups = [list(alike) for _, alike in groupby(flags, lambda at: re.split(r"[\W_]", names[at])[0])]
         for start, seed in enumerate(flags):
             totals = np.cumsum(self._shares[flags[start:]])
-            groups += [flags[start : start + end + 1] for end in np.flatnonzero(abs(totals - 1) < 0.05)]
+            groups += [flags[start : start + end + 1] for end in np.flatnonzero(abs(totals - 1) < WHOLE)]
             clique = [seed]
             for other in sorted(flags, key=lambda at: self._lift[seed, at]):
                 weights = self._shares[clique]
@@ -152,7 +198,7 @@ class _Traits:
         background, either = self._background, " or ".join(cause.text for cause in causes)
         breach, spec = f"({flag.text}) != ({either})", background.schema.specs[flag.column]
         synthetic, by_chance = background.shares(breach)
-        if by_chance >= background.telling and synthetic < FAINT * by_chance:
+        if by_chance >= background.telling(PLAUSIBLE) and synthetic < FAINT * by_chance:
             values = list(map(repr, spec.categories)) if isinstance(spec, Category) else ["0", "1"]
             then, otherwise = values if values[0] in (flag.value, repr(flag.value)) else values[::-1]
             found = Found(
@@ -160,7 +206,7 @@ class _Traits:
                 column=background.schema.names[flag.column],
                 formula=f"{then} if {either} else {otherwise}",
             )
-            yield Fixed(found, breach, by_chance, (ANY_OF, -len(causes), -flag.column))
+            yield Fixed(found, breach, Evidence(by_chance, PLAUSIBLE), (ANY_OF, -len(causes), -flag.column))
 
 
 def _is_flag(spec: Number) -> bool:

@@ -8,7 +8,16 @@ from ppcf_fed.data.rules.found import Found
 from ppcf_fed.data.rules.rule import spelled
 from ppcf_fed.federation.tallies import Digit, Slots, Tally
 from ppcf_fed.frozen import Ints
-from ppcf_server.discovery.candidate import VALUES, Background, Candidate, Evidence, Fixed, Reading, listing
+from ppcf_server.discovery.candidate import (
+    LIKELY,
+    VALUES,
+    Background,
+    Candidate,
+    Evidence,
+    Fixed,
+    Reading,
+    listing,
+)
 
 MOST_VALUES = 40
 MOST_CODES = 20_000  # of a column in which further values are looked for
@@ -22,7 +31,7 @@ def propose_values(background: Background) -> Iterator[Candidate]:
     for column, spec in background.numbers.items():
         codes = background.codes[:, column]
         values, counts = np.unique(codes[codes < spec.levels], return_counts=True)
-        if spec.listed or counts.sum() < background.telling * len(codes):
+        if spec.listed or counts.sum() < background.telling(LIKELY) * len(codes):
             continue
         common = counts >= max(0.01 * counts.sum(), 6 * background.sigma * len(codes))
         piles = values[common]
@@ -40,7 +49,7 @@ def _multiples(background: Background, column: int, step: float) -> Candidate:
     name = background.name(column)
     rule = f"round({name} / {step:g}) * {step:g} == {name}"
     found = Found(words=f"{background.title(column)} is always a multiple of {step:g}.", rule=rule)
-    return Fixed(found, f"not {rule}", 0.5, (VALUES,))
+    return Fixed(found, f"not {rule}", Evidence(0.5, LIKELY), (VALUES,))
 
 
 class _Values(Candidate):
@@ -88,14 +97,14 @@ class _Values(Candidate):
     @property
     def _evidence(self) -> Evidence:
         """The breaches of the rounds since the last value was added."""
-        evidence = Evidence()
+        evidence = Evidence(0.5, LIKELY)
         for (shares, sigma), listed in self._rounds:
             if len(listed) == len(self._codes):
                 evidence = evidence.plus(shares[0], sigma)
         return evidence
 
     def verdict(self) -> Found | None:
-        if not self._evidence.confirms(0.5) or len(self._codes) > (np.ptp(self._codes) + 1) / 2:
+        if not self._evidence.confirms or len(self._codes) > (np.ptp(self._codes) + 1) / 2:
             return None
         return Found(
             words=f"{self._background.title(self._column)} is {listing(self._texts, 'or')}.", rule=self._rule
