@@ -87,8 +87,8 @@ def test_the_checks_expose_faults_of_the_deep_discriminators_alone(stage, monkey
 
 
 def test_the_checks_expose_noise_reused_between_rounds(stage, monkeypatch, unpaired):
-    sound = ppcf_clients.hospital.Hospital._secret
-    monkeypatch.setattr(ppcf_clients.hospital.Hospital, "_secret", lambda self, round_: sound(self, 0))
+    sound = ppcf_clients.hospital.Hospital._new_key
+    monkeypatch.setattr(ppcf_clients.hospital.Hospital, "_new_key", lambda self, round_: sound(self, 0))
     assert "fresh_noise" in failed(audit.play(stage(), CHECKS_ONLY))
 
 

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.evaluation.attacks.audit import Audit, checks
@@ -14,6 +15,8 @@ from ppcf_fed.evaluation.attacks.scoring import Mask
 from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.evaluation.attacks.view import messages_of_first
 from ppcf_fed.evaluation.metrics import Figures
+from ppcf_fed.plugins import Oracle, registry
+from ppcf_fed.settings import ClassifierOptions, Synthesizer
 from ppcf_fed.simulation.scenario import Scenario
 from ppcf_fed.simulation.shadows import watched_run
 
@@ -26,6 +29,7 @@ def play(stage: Stage, settings: Audit) -> Figures:
     evidence, found, clipped = zip(*stage.each("Training with canaries", _canary_run, cases), strict=True)
     bound = lower_bound(np.concatenate([run.scores() for run in evidence]), coins.ravel(), limit.delta)
     noises = [message for run in found for message in run]
+    noises += stage.each("Asking one question twice", _repeated_run, [(stage.hospitals,)])[0]
     results = {"clipping": max(clipped, key=lambda check: check.figure)}
     if noises:
         results |= {"noise_size": checks.noise_size(noises), "fresh_noise": checks.fresh_noise(noises)}
@@ -60,3 +64,19 @@ def _canary_run(
         checks.noise_in(messages, schema, list(entered.values())),
         checks.clipping(messages, schema, rows, np.random.default_rng(scenario.seed)),
     )
+
+
+class _AskingTwice:
+    """A synthesizer. Draws from one key are alike only where their number and variance are the same."""
+
+    def fit(self, oracle: Oracle, rows: int, random: np.random.Generator) -> pd.DataFrame:
+        for _ in range(2):
+            oracle.marginals([[name] for name in oracle.sizes] * 4, 0.4)
+        return pd.DataFrame({name: random.integers(size, size=rows) for name, size in oracle.sizes.items()})
+
+
+def _repeated_run(scenario: Scenario, hospitals: dict[str, Codes]) -> Noises:
+    with registry.lent("synthesizers", _AskingTwice) as kind:
+        parts = {"synthesizer": Synthesizer(kind=kind), "classifier": ClassifierOptions(kind="logistic")}
+        view = watched_run(scenario.model_copy(update=parts), hospitals)[1]
+    return checks.noise_in(messages_of_first(view), scenario.data.table_schema, list(hospitals.values()))

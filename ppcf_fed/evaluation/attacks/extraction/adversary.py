@@ -34,9 +34,10 @@ def dual(client: Client, population: Population, stops: list[int], k: int, seed:
     """DualCF: an answer and its own answer straddle the boundary. A pair costs two queries."""
     firsts = client.answers(population.draw(stops[-1] // 2, np.random.default_rng(seed)), 1)
     seconds = client.answers(firsts.counterfactuals, 1)
-    return (
-        fit_surrogate(population, seconds.first(len(firsts.first(stop // 2).owners)), seed) for stop in stops
-    )
+    for stop in stops:
+        # The pairs alone lie too close together for a penalised network, so the first queries count too.
+        asked = firsts.first(stop // 2)
+        yield fit_surrogate(population, asked + seconds.first(len(asked.owners)), seed)
 
 
 VARIANTS: dict[str, Extraction] = {
