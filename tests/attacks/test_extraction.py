@@ -1,6 +1,5 @@
 import math
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ppcf_fed.data.schema import Schema
 from ppcf_fed.evaluation.attacks.client import Client, OverBudgetError
 from ppcf_fed.evaluation.attacks.extraction import Extraction
 from ppcf_fed.evaluation.attacks.extraction.adversary import VARIANTS
@@ -23,17 +21,8 @@ def errors(figures):
     return {name: 1 - found["fidelity"] for name, found in figures["variants"].items()}
 
 
-def either_way(stage):
-    """DualCF needs changes that can raise the risk, which the bundled schema's directions forbid."""
-    keys = stage.schema.model_dump(exclude_none=True)
-    for column in keys["columns"].values():
-        column.pop("direction", None)
-    manifest = stage.release.manifest.model_copy(update={"table_schema": Schema.model_validate(keys)})
-    return replace(stage, release=replace(stage.release, manifest=manifest))
-
-
 def test_every_variant_copies_the_model_and_ours_does_best(stage):
-    figures = play(either_way(stage({"explanations.both_outcomes": True})), Extraction(queries=50, k=1))
+    figures = play(stage({"explanations.both_outcomes": True}), Extraction(queries=50, k=1))
     found = errors(figures)
     assert found.keys() == VARIANTS.keys()
     assert max(found.values()) < 0.6 * (1 - figures["guessing"])
