@@ -107,7 +107,7 @@ def read_patients(
         require_plain_ids(id_cells[patient_id], identity.id_case, place, _WHICH_CASE)
         if most_rows(rows[:, -1]) > 1:
             _require_counted_once(sheet, schema, patient_id)
-            if hospital in id_cells and restart_at_each(*map(read_ids, id_cells.values())):
+            if len(id_cells) == 2 and restart_at_each(*map(read_ids, id_cells.values())):
                 numbered_by = hospital
     elif not identity.is_said:
         unused = _unused_ids(sheet, id_cells)
