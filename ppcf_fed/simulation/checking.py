@@ -87,6 +87,8 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
             "deep discriminators": plan.deep,
         }
     left = limit.capacity / limit.model_copy(update={"draft": None}).capacity
-    parts = {"row count": ROW_COUNT, **parts, "classifier": CLASSIFIER}
+    # The search for rules ends with its last candidate, and the classifier gets what is left.
+    last = "classifier and rules" if scenario.synthesizer.find_rules else "classifier"
+    parts = {"row count": ROW_COUNT, **parts, last: CLASSIFIER}
     shares = {f"{DRAFT} (spent already)": 1 - left} | {name: left * part for name, part in parts.items()}
     return [*(fill(line, 100) for line in lines), *(f"{s:7.1%}  {name}" for name, s in shares.items() if s)]

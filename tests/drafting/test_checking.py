@@ -51,7 +51,7 @@ def test_the_plan_is_what_a_run_spends(quickstart):
     spent = Spending.of_release(quickstart.release).shares()
     for share, purpose in planned:
         words = purpose.split()
-        taken = sum(part for name, part in spent.items() if name.split()[0] == words[0])
+        taken = sum(part for name, part in spent.items() if name.split()[0] in words)
         assert purpose == "wide discriminators" or float(share) == pytest.approx(100 * taken, abs=1)
     assert sum(float(share) for share, _ in planned) == pytest.approx(100, abs=0.3)
 
