@@ -27,6 +27,7 @@ TAIL = 0.03  # of a column at each end, which is drawn in, as noise leaves stray
 # deviation, and in the log of that deviation.
 OFF_CENTRE, OFF_SPREAD = 0.15, 0.3
 LEAST_CORRELATION, CORRELATION_WORTH = 0.1, 10.0  # the second in nats
+PART_COSTS = (0.0, 0.12), (2.5, -0.5)  # in nats, by a term's own correlation: small ones fit into any sum
 SLOPPY = 0.2  # a formula that is met within its rounding by this share of shuffled rows says too little
 _TENS = 10.0 ** np.arange(-6, 7)
 # Pounds, inches, creatinine, glucose, cholesterol, triglycerides, and spans of time.
@@ -106,7 +107,7 @@ def _sums(means: Floats, covariance: Floats) -> Iterator[_Try]:
     sizes = subsets.sum(axis=1)
     totals, covariances = subsets @ means[1:], subsets @ covariance[0, 1:]
     variances = ((subsets @ covariance[1:, 1:]) * subsets).sum(axis=1)
-    rivals = np.log([math.comb(parts, size) for size in range(parts + 1)])[sizes] / 2
+    correlations = covariance[0, 1:] / np.sqrt(covariance[0, 0] * covariance.diagonal()[1:])
     forms = [
         ("{}", 0, 1.0, sizes > 1),
         ("({}) / {}", 0, 1 / sizes, (sizes > 1) & (sizes < 4)),
@@ -115,7 +116,8 @@ def _sums(means: Floats, covariance: Floats) -> Iterator[_Try]:
     ]
     for form, whole, factor, usual in forms:
         gaps = whole + factor * totals - means[0]
-        misfits = _misfits(gaps, factor**2 * variances, factor * covariances, covariance[0, 0]) + rivals
+        misfits = _misfits(gaps, factor**2 * variances, factor * covariances, covariance[0, 0])
+        misfits += subsets @ np.interp(correlations * (-1 if whole else 1), *PART_COSTS)
         for best in _best(np.where(usual, misfits, np.inf)):
             terms = " + ".join(f"{{{place}}}" for place in range(sizes[best]))
             yield _Try(misfits[best], form.format(terms, sizes[best]), tuple(np.flatnonzero(subsets[best])))
