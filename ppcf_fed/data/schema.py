@@ -347,7 +347,7 @@ class Schema(Frozen):
     @model_validator(mode="after")
     def _has_sound_rules(self) -> Self:
         if (self.rules or any(spec.formula or spec.lookup for spec in self.specs)) and self.rulebook:
-            from ppcf_fed.data.rules.consistency import require_consistent
+            from ppcf_fed.data.rules.mending import require_consistent
 
             require_consistent(self.rulebook)
         return self

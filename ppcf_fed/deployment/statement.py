@@ -12,6 +12,7 @@ from ppcf_fed.privacy.ledger import Limit
 
 CONTENTS = {  # where the kind does not say it
     "risks": "counts of held-out patients",
+    "tallies": "counts of patients who keep or break a rule",
     "critic": "network weights",
 }
 FOR_A_ROW = "That is for one row, since hospital.yaml does not say who a patient is."

@@ -23,7 +23,7 @@ def sample_batches(
     random = np.random.default_rng(seed)
     # What the generator does not decide is met by drawing rows until enough of them have it.
     decided_later = {*rules.follows, *[schema.target_index] * model.outcomes_from_classifier}
-    later = {column: np.ravel(wanted) for column, wanted in given.items() if column in decided_later}
+    later = decided_later.intersection(given)
     generator = model.generator.given({c: wanted for c, wanted in given.items() if c not in later})
     first = True
     while count or first:
@@ -31,10 +31,12 @@ def sample_batches(
         rows = draw_keeping(rules, generator, size, random)
         if model.outcomes_from_classifier:
             _relabel(release, rows, random)
-        for column, ends in later.items():
+        for column, wanted in given.items():  # where a rule forbids what is given, mending changes that too
+            ends = np.ravel(wanted)
             rows = rows[(rows[:, column] >= ends[0]) & (rows[:, column] <= ends[-1])]
-            if first and len(rows) < RAREST * ROWS_AT_ONCE:
+            if first and len(rows) < RAREST * size:
                 what = "outcome" if column == schema.target_index else schema.names[column]
+                what += " and the other values" * (len(given) > 1)
                 raise InputError(f"where: hardly any synthetic patient has this {what}. Ask for another.")
         yield rows[:count]
         count, first = max(0, count - len(rows)), False

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from ppcf_fed.data.rules.book import Rulebook
+from ppcf_fed.data.rules.mending import made_up, mend
 from ppcf_fed.data.schema import Category, Codes, Column
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
@@ -18,7 +19,6 @@ BATCH = (2_000, 25_000)  # the fewest and the most rows that are raked together
 RESERVE = (0.5, 6.0)  # the least and the most, in batches
 SPARE = 4  # rows in the reserve for each one that must be replaced
 LEAST_KEPT = 0.3  # below this share, rows are mended before any is dropped
-MENDINGS = 300
 SWEEPS = 12
 BANDS = 20  # of a number's marginal
 HEAD_START = 3.0  # of the first draw, in log-odds: it is stratified, so it should change little
@@ -52,39 +52,20 @@ def _batch(book: Rulebook, source: Sampler, size: int, random: np.random.Generat
         return first
     reserve = np.clip(SPARE * (1 - share) / max(share, LEAST_KEPT), *RESERVE)
     spares = book.derive(source.sample(int(reserve * size), random))
-    pool = mend(book, np.r_[first, spares], LEAST_KEPT, random)
+    pool = mend(book, np.r_[first, spares], first, LEAST_KEPT, random)
     kept = np.flatnonzero(book.kept(pool))
-    if len(kept) < size / 100:
+    if len(kept) < size / 100:  # the generator hardly knows the values that a rule needs
+        pool = mend(book, pool, made_up(book, size, random), LEAST_KEPT, random)
+        kept = np.flatnonzero(book.kept(pool))
+    if not len(kept):
         worst = book.rules[book.broken(pool).sum(axis=0).argmax()].text
-        raise InputError(f"Hardly any such patient keeps the rule {worst!r}. Ask for others, or loosen it.")
+        raise InputError(f"No synthetic patient can be made to keep the rule {worst!r}. Loosen it.")
     pool = pool[kept]
     if len(kept) > size:
         cells = [_cells(book.specs[c], drawn[:, c], pool[:, c]) for c in raked]
         chances = rake(np.where(kept < size, HEAD_START, 0.0), cells, size)
         pool = pool[np.diff(np.floor(random.random() + np.cumsum(chances)), prepend=0) > 0]
     return random.permutation(pool)
-
-
-def mend(
-    book: Rulebook, codes: Codes, enough: float, random: np.random.Generator, donors: Codes | None = None
-) -> Codes:
-    """Until `enough` rows keep the rules, each other one tries a donor's value in a rule that it breaks."""
-    donors, codes = codes if donors is None else donors, codes.copy()
-    widths = np.array([len(rule.columns) for rule in book.rules])
-    columns = np.array([np.resize(rule.columns, widths.max()) for rule in book.rules])
-    broken = book.broken(codes)
-    for _ in range(MENDINGS):
-        rows = np.flatnonzero(broken.any(axis=1))
-        if len(rows) <= (1 - enough) * len(codes):
-            break
-        rules = (broken[rows] * (1 + random.random((len(rows), len(widths))))).argmax(axis=1)
-        tried, changed = codes[rows], columns[rules, random.integers(widths[rules])]
-        tried[np.arange(len(rows)), changed] = donors[random.integers(len(donors), size=len(rows)), changed]
-        tried = book.derive(tried)
-        now = book.broken(tried)
-        no_worse = now.sum(axis=1) <= broken[rows].sum(axis=1)
-        codes[rows[no_worse]], broken[rows[no_worse]] = tried[no_worse], now[no_worse]
-    return codes
 
 
 def rake(log_odds: Floats, marginals: list[tuple[Ints, Floats]], size: int) -> Floats:

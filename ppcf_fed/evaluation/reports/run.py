@@ -21,6 +21,7 @@ PURPOSES = {
     "deep discriminators": "A network in each hospital that tells real rows from synthetic ones",
     "marginals for the synthesizer": "Tables of counts that the synthesizer asked for",
     "marginals for the classifier": "Tables of counts that the classifier asked for",
+    "rules": "Counts of the patients who break each rule that the synthetic rows suggested",
     "classifier": "Gradient steps of the risk model on real rows",
 }
 
