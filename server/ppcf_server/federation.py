@@ -159,8 +159,9 @@ class Federation:
     def ask_each(self, tasks: Mapping[int, Task], reply: type[Record], share: float) -> dict[int, Record]:
         """Tasks that each hospital answers by itself, with all of the noise."""
         if self.free_first:
-            marked = {id(task): task.model_copy(update={"free_first": True}) for task in tasks.values()}
-            tasks = {node: marked[id(task)] for node, task in tasks.items()}
+            critics = {id(task): task for task in tasks.values() if isinstance(task, TrainCritic)}
+            marked = {key: task.model_copy(update={"free_first": True}) for key, task in critics.items()}
+            tasks = {node: marked.get(id(task), task) for node, task in tasks.items()}
         replies = self._exchange(tasks, reply)
         self._complete(share)
         return replies

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import ppcf_fed
+from ppcf_clients.hospital import Hospital
+from ppcf_clients.settings import Settings
 from ppcf_fed.data.readers.named import NamedFrame
 from ppcf_fed.data.readers.patients import read_patients
 from ppcf_fed.data.readers.tables import read_frame, read_records
@@ -111,7 +113,7 @@ def queries(run, kind):
 
 def test_no_marginal_reads_a_derived_column(run):
     order = run.scenario.data.table_schema.free_first
-    asked = [task.query for task in queries(run, Counts) if task.purpose != "row count"]
+    asked = [task.query for task in queries(run, Counts) if max(s.size for s in task.query.axes) > 1]
     assert {order[c] if q.free_first else c for q in asked for c in q.columns} == {1, 2, *range(4, 11)}
 
 
@@ -150,12 +152,9 @@ def test_a_saved_release_lists_its_rules_and_keeps_them(provider, tmp_path):
 
 
 def test_a_hospital_refuses_a_faulty_condition_before_it_pays(run):
-    from ppcf_clients.hospital import Hospital
-    from ppcf_clients.settings import Settings
-
     context = next(iter(run.grid.contexts.values()))
     task = queries(run, Tallies)[0].model_copy(update={"query": Tallies(tallies=["wait > 3"])})
-    hospital = Hospital(Settings.of(context), context.state)
+    hospital = Hospital(Settings.model_validate_json(context.node_config["hospital"]), context.state)
     before = hospital._recall()
     with pytest.raises(RefusalError, match="do not fit"):
         hospital.answer(pack(RoundRequest(run=before.run, round=99, task=task)))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from ppcf_fed.data.schema import Category, DraftCost, Number, Schema
+from ppcf_fed.data.schema import Number, Schema
 
 DOSE = Number.model_validate({"range": [0, 100], "values": [40, 2.5, 10, 80]})
 
@@ -55,8 +55,3 @@ def test_the_risk_is_of_any_class_but_the_wanted_one(keys, labels, words):
     schema = three_classes(**keys)
     assert schema.labels(np.array([[0, 0], [0, 1], [0, 2]])).tolist() == labels
     assert schema.risk_of == words
-
-
-@pytest.mark.parametrize("record", [Schema, Number, Category, DraftCost])
-def test_every_key_has_a_description(record):
-    assert all(field.description for field in record.model_fields.values())

@@ -21,6 +21,8 @@ from ppcf_fed.data.rules.rule import (
 )
 from ppcf_fed.data.schema import Codes, Column, Lookup, Rows
 
+_MAY_BE_BLANK = "it can give a blank. Give the column `missing: true`"
+
 
 class Rulebook:
     """Works out derived columns, and tells which rows break which rule. False if it has no rule.
@@ -40,6 +42,7 @@ class Rulebook:
         self._target = None if target is None else self.names.index(target)
         self.derivations: dict[int, Derivation] = {}
         self.timed: list[Derivation] = []  # formulas of days, which only a file's dates can work out
+        self._unlearned: dict[int, list[int]] = {}  # the key of each lookup that has no values yet
         self.conditions: dict[str, Expression] = {}
         self._tests: list[tuple[str, Sequence[int], bool, Callable[[Rows], Mask]]] = []
         for name, spec in columns.items():
@@ -102,12 +105,14 @@ class Rulebook:
 
     def _declare(self, name: str, spec: Column) -> None:
         if spec.lookup and spec.lookup.values is None:  # training will learn them
-            key_of(spec.lookup, self._columns)
-            self._require_predictors(name, [self.names.index(spec.lookup.column)])
+            if key_of(spec.lookup, self._columns).missing and not spec.missing:
+                raise ValueError(_MAY_BE_BLANK)
+            self._unlearned[self.names.index(name)] = key = [self.names.index(spec.lookup.column)]
+            self._require_predictors(name, key)
         elif spec.formula or spec.lookup:
             expression = self._expression(name, spec.formula, spec.lookup, or_blank=spec.missing)
             if expression.may_be_blank and not spec.missing:
-                raise ValueError("it can give a blank. Give the column `missing: true`")
+                raise ValueError(_MAY_BE_BLANK)
             how = f"= {spec.formula}" if spec.lookup is None else f"follows from {spec.lookup.column}"
             self._derive(Derivation(self.names.index(name), spec, expression, True), f"{name} {how}")
 
@@ -115,11 +120,9 @@ class Rulebook:
         if found.rule is not None:
             self._require(found.rule, found.words, found=True)
             return
-        if (
-            found.column not in self._columns
-            or (column := self.names.index(found.column)) in self.derivations
-        ):
+        if found.column not in self._columns or self.names.index(found.column) in self._sources():
             raise ValueError("it names no free column")
+        column = self.names.index(found.column)
         expression = self._expression(found.column, found.formula, found.lookup, or_blank=True)
         self._derive(Derivation(column, self.specs[column], expression, False, found.tolerance), found.words)
 
@@ -172,7 +175,8 @@ class Rulebook:
         return sorted({column % len(self.specs) for column in expression.columns})
 
     def _sources(self) -> dict[int, list[int]]:
-        return {d.column: self._inputs(d.expression) for d in (*self.derivations.values(), *self.timed)}
+        steps = (*self.derivations.values(), *self.timed)
+        return {step.column: self._inputs(step.expression) for step in steps} | self._unlearned
 
     def _ancestors(self, columns: Sequence[int]) -> set[int]:
         sources, reached, new = self._sources(), set[int](), set(columns)

@@ -157,7 +157,7 @@ class Language:
         if len(text) > MAX_EXPRESSION:
             raise ValueError(f"it has over {MAX_EXPRESSION:,} characters. Split it")
         try:
-            source = _QUOTED.sub(self._unquoted, text.replace("\n", " ").strip())
+            source = _QUOTED.sub(self._unquoted, text.replace("\n", " ")).strip()
             tree = ast.parse(source, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise ValueError(

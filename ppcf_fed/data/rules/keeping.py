@@ -17,9 +17,9 @@ from ppcf_fed.frozen import Floats, Ints
 
 BATCH = (2_000, 25_000)  # the fewest and the most rows that are raked together
 RESERVE = (0.5, 6.0)  # the least and the most, in batches
-SPARE = 4  # rows in the reserve for each one that must be replaced
+SPARE = 10  # rows in the reserve for each one that must be replaced
 LEAST_KEPT = 0.3  # below this share, rows are mended before any is dropped
-SWEEPS = 12
+SWEEPS = 15
 BANDS = 20  # of a number's marginal
 HEAD_START = 3.0  # of the first draw, in log-odds: it is stratified, so it should change little
 

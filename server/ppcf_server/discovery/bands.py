@@ -43,7 +43,7 @@ def propose_bands(background: Background) -> Iterator[Candidate]:
 
 
 def _groupings(background: Background) -> Iterator[tuple[int, Ints, bool]]:
-    for column in background.columns:
+    for column in background.free:
         spec, codes = background.schema.specs[column], background.codes[:, column]
         if 2 <= spec.levels <= MOST_BANDS:
             yield column, codes, False

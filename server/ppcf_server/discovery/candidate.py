@@ -55,6 +55,11 @@ class Background:
         """The least share of shuffled rows that must break a rule for it to be worth a test."""
         return max(prior.sigmas * self.sigma, prior.share)
 
+    @cached_property
+    def free(self) -> list[int]:
+        """Those of `columns` that the schema does not derive already."""
+        return [column for column in self.columns if not self.schema.specs[column].derived]
+
     def name(self, column: int) -> str:
         """As an expression spells it."""
         return quoted(self.schema.names[column])

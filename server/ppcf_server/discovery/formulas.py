@@ -68,7 +68,8 @@ def propose_formulas(background: Background) -> Iterator[Candidate]:
     for at, column in enumerate(columns):
         others = np.argsort(-closeness[at], kind="stable")
         near = others[others != at][:PARTS]
-        if closeness[at, near[0]] > LEAST_CORRELATION and background.numbers[column].levels > 2:
+        may_follow = column in background.free and background.numbers[column].levels > 2
+        if may_follow and closeness[at, near[0]] > LEAST_CORRELATION:
             group = np.r_[at, near]
             sums = _sums(means[group], covariance[np.ix_(group, group)])
             shapes = _shapes(values[:ROWS, at], values[:ROWS, near[:FACTORS]])

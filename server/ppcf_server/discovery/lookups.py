@@ -35,11 +35,12 @@ def propose_lookups(background: Background) -> Iterator[Candidate]:
     entropies = {column: _entropy(cells[column]) for column in cells}
     keys = [c for c in cells if specs[c].levels <= (MOST_NUMBERS, math.inf)[isinstance(specs[c], Category)]]
     best = {}
-    for column in cells:
+    for column in background.free:
         for key in keys:
             # A function has no more entropy than its argument. Of two equals, the later one follows.
             room = entropies[key] * (1.08 if key < column else 0.92) - entropies[column]
-            if key != column and room >= 0 and entropies[column] > 0.02:
+            circular = column in (key, *background.schema.rulebook.follows.get(key, ()))
+            if not circular and room >= 0 and entropies[column] > 0.02:
                 joint = _entropy(cells[key] * (cells[column].max() + 1) + cells[column])
                 explained = 1 - (joint - entropies[key]) / entropies[column]
                 best[column] = max(best.get(column, (0.0, key)), (explained, key))

@@ -58,6 +58,8 @@ def find_rules(
     candidates += [candidate for propose in PROPOSERS if undeclared for candidate in propose(background)]
     if undeclared:
         candidates += _survivors(oracle, background, list(propose_formulas(background)), SCREEN)
+    if schema.rulebook:
+        candidates = [candidate for candidate in candidates if not _is_declared(background, candidate)]
     for _ in range(ROUNDS):
         candidates = _survivors(oracle, background, candidates, RULES)
     schema = _with_values(schema, lookups)
@@ -74,8 +76,13 @@ def _background(oracle: MarginalOracle, generator: Sampler, random: np.random.Ge
     schema = oracle.schema
     codes = np.asfortranarray(draw_keeping(schema.rulebook, generator, ROWS, random))
     # A rule on the outcome would be a risk of zero, which is for the classifier to say.
-    columns = [c for c in schema.predictors if not (schema.specs[c].formula or schema.specs[c].lookup)]
+    columns = [c for c in schema.predictors if schema.specs[c].derived or not schema.specs[c].lookup]
     return Background(schema, columns, codes, random.permuted(codes, axis=0), _final_sigma(oracle))
+
+
+def _is_declared(background: Background, candidate: Candidate) -> bool:
+    """A generator blurs, so a rule that no synthetic row breaks follows from those that they must keep."""
+    return all(isinstance(tally, str) and not background.shares(tally)[0] for tally in candidate.tallies())
 
 
 def _affordable(candidates: list[Candidate]) -> list[Candidate]:

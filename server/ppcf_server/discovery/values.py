@@ -22,7 +22,9 @@ from ppcf_server.discovery.candidate import (
 MOST_VALUES = 40
 MOST_CODES = 20_000  # of a column in which further values are looked for
 COVERED = 0.6  # the share of the synthetic rows that the commonest values must hold
-NEW_SIGMAS = 4.0  # at which a further value is not noise
+CERTAIN = 0.08  # the share of the synthetic rows from which a value needs no count
+# At which a further value is not noise: one that synthetic rows pile up on, and any other.
+PILE_SIGMAS, NEW_SIGMAS = 2.5, 4.0
 STEPS = (1_000, 500, 250, 100, 50, 25, 20, 10, 5, 2)  # of the last decimal
 
 
@@ -31,7 +33,7 @@ def propose_values(background: Background) -> Iterator[Candidate]:
     for column, spec in background.numbers.items():
         codes = background.codes[:, column]
         values, counts = np.unique(codes[codes < spec.levels], return_counts=True)
-        if spec.listed or counts.sum() < background.telling(LIKELY) * len(codes):
+        if spec.listed or spec.derived or counts.sum() < background.telling(LIKELY) * len(codes):
             continue
         common = counts >= max(0.01 * counts.sum(), 6 * background.sigma * len(codes))
         piles = values[common]
@@ -42,7 +44,7 @@ def propose_values(background: Background) -> Iterator[Candidate]:
             # Evenly spaced values go on beyond the common ones, so a list would cut the tails off.
             yield from [_multiples(background, column, step / spec.scale)] if step > 1 else ()
         elif len(piles) <= min(MOST_VALUES, span / 2):
-            yield _Values(background, column, piles)
+            yield _Values(background, column, piles, values[counts >= CERTAIN * len(codes)])
 
 
 def _multiples(background: Background, column: int, step: float) -> Candidate:
@@ -55,14 +57,10 @@ def _multiples(background: Background, column: int, step: float) -> Candidate:
 class _Values(Candidate):
     """Rows with any other value are counted as breaches, and by value, in case they show one more."""
 
-    def __init__(self, background: Background, column: int, codes: Ints) -> None:
+    def __init__(self, background: Background, column: int, piles: Ints, certain: Ints) -> None:
         self.precedence = (VALUES,)
-        self._background, self._column, self._spec, self._codes = (
-            background,
-            column,
-            background.numbers[column],
-            codes,
-        )
+        self._background, self._column, self._spec = background, column, background.numbers[column]
+        self._piles, self._codes = piles, piles if self._spec.levels > MOST_CODES else certain
         self._totals, self._precision = np.zeros(min(self._spec.levels, MOST_CODES)), 0.0
         self._rounds: list[tuple[Reading, Ints]] = []
 
@@ -87,8 +85,9 @@ class _Values(Candidate):
             unlisted = np.setdiff1d(np.arange(len(shares)), self._codes)
             self._totals[unlisted] += shares[unlisted] / sigma**2
             self._precision += 1 / sigma**2
+            sigmas = np.where(np.isin(np.arange(len(self._totals)), self._piles), PILE_SIGMAS, NEW_SIGMAS)
             self._codes = np.union1d(
-                self._codes, np.flatnonzero(self._totals > NEW_SIGMAS * self._precision**0.5)
+                self._codes, np.flatnonzero(self._totals > sigmas * self._precision**0.5)
             )
         # A few values that are too rare to show yet may still do so.
         unexplained = self._evidence.share - 2 * NEW_SIGMAS * self._evidence.sigma
@@ -104,7 +103,10 @@ class _Values(Candidate):
         return evidence
 
     def verdict(self) -> Found | None:
-        if not self._evidence.confirms or len(self._codes) > (np.ptp(self._codes) + 1) / 2:
+        if (
+            not self._evidence.confirms
+            or not 2 <= len(self._codes) <= (np.ptp(np.r_[self._codes, self._piles]) + 1) / 2
+        ):
             return None
         return Found(
             words=f"{self._background.title(self._column)} is {listing(self._texts, 'or')}.", rule=self._rule
