@@ -9,14 +9,24 @@ from ppcf_fed.data.readers.tables import read_records
 from ppcf_fed.data.schema import Rows
 from ppcf_fed.errors import InputError
 from ppcf_fed.explain import wording
-from ppcf_fed.explain.records import Explanation
-from ppcf_fed.explain.request import Limits, checked
-from ppcf_fed.frozen import Floats, Record
+from ppcf_fed.explain.request import Limits, Request, checked
+from ppcf_fed.frozen import Record
 from ppcf_fed.provider import Provider
+from ppcf_fed.serving import form
+from ppcf_fed.serving.consultations import Turn
 from ppcf_fed.serving.contract import Patients, Question, most_patients
+from ppcf_fed.serving.words import in_words
 
-Charge = Callable[[int], None]  # called once a request is known to be good, with its number of patients
+Charge = Callable[[int, Turn | None], None]  # once a request is known to be good, for so many patients
 Work = Iterator[bytes]  # empty wherever it can pause, and at last the answer
+
+
+class FieldsError(InputError):
+    """A patient who cannot be read, with what to tell them about each of their faulty values."""
+
+    def __init__(self, error: InputError, fields: dict[str, str]) -> None:
+        super().__init__(str(error))
+        self.fields = fields
 
 
 class Answers:
@@ -29,7 +39,7 @@ class Answers:
 
     def predict(self, body: bytes, charge: Charge) -> Work:
         rows = self._rows(_parse(Patients, body))
-        charge(len(rows))
+        charge(len(rows), None)
         columns = {name: values.tolist() for name, values in self.provider.predictions(rows).items()}
         yield self._json(
             [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -40,47 +50,40 @@ class Answers:
         if len(question.patients) > (most := most_patients(policy)):
             raise InputError(f"patients: the {policy.method} method takes {most} at a time. Send fewer.")
         request = self.provider.request(**{key: getattr(question, key) for key in Limits.model_fields})
-        rows = self._rows(question)
-        charge(len(rows))
+        try:
+            rows = self._rows(question)
+        except InputError as error:
+            if question.words and len(question.patients) == 1:
+                raise FieldsError(error, form.faults(self.schema, question.patients[0])) from None
+            raise
+        charge(len(rows), self._turn(question, request, rows))
         results, words = [], []
         for explanation in self.provider.answers(rows, request):
             results.append(explanation.as_dict())
             if question.words:
-                words.append(self._words(rows[explanation.row], explanation))
+                row = explanation.row
+                words.append(in_words(self.provider, question.patients[row], rows[row], explanation))
             yield b""
-        yield self._json(results, words=words) if question.words else self._json(results)
+        more = {"words": words} if question.words else {}
+        yield self._json(
+            results, threshold=None if policy.hide_risk else self.provider.task.threshold, **more
+        )
+
+    def _turn(self, question: Question, request: Request, rows: Rows) -> Turn | None:
+        """Only a question about one patient, with no limit but `fixed`, can be part of a consultation."""
+        if (
+            question.consultation
+            and len(rows) == 1
+            and request == self.provider.request(fixed=question.fixed)
+        ):
+            return Turn.of(question.consultation, rows[0], request.fixed)
+        return None
 
     def _rows(self, body: Patients) -> Rows:
         return self.schema.with_target(read_records(body.patients, self.schema.predictor_columns))
 
     def _json(self, results: list[dict[str, Any]], **more: Any) -> bytes:
         return to_json({**self.source, "results": results, **more}, inf_nan_mode="null")
-
-    def _words(self, patient: Floats, explanation: Explanation) -> dict[str, Any]:
-        def percent(risk: float | None) -> str | None:
-            return None if risk is None else wording.percent(risk, self.provider.task.threshold)
-
-        return {
-            "inputs": wording.inputs(self.schema, patient),
-            "decision": wording.decision(self.schema, explanation),
-            "score": wording.score(self.provider.manifest, explanation),
-            "risk": percent(explanation.risk),
-            "close_call": wording.close_call(explanation),
-            "blanks": wording.blanks(self.schema, explanation),
-            "factors_heading": wording.factors_heading(self.schema),
-            "factors": wording.factors(self.schema, patient, explanation),
-            "options_heading": wording.options_heading(self.schema, explanation),
-            "about_confidence": wording.about_confidence(explanation),
-            "options": [
-                {
-                    "condition": wording.condition(self.schema, patient, option),
-                    "risk": percent(option.risk),
-                    "confidence": wording.sureness(option.confidence),
-                    "cautions": wording.cautions(self.schema, patient, option),
-                }
-                for option in explanation.counterfactuals
-            ],
-        }
 
 
 def _parse(kind: type[Record], body: bytes) -> Record:

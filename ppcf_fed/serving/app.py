@@ -6,21 +6,20 @@ import traceback
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from importlib.resources import files
 from typing import Any
 
 from anyio import CapacityLimiter, fail_after, to_thread
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
 from ppcf_fed.errors import InputError
 from ppcf_fed.explain import wording
 from ppcf_fed.provider import Provider
 from ppcf_fed.serving import contract
-from ppcf_fed.serving.answers import Answers, Charge, Work
+from ppcf_fed.serving.answers import Answers, Charge, FieldsError, Work
 from ppcf_fed.serving.keys import DeniedError, Keys
+from ppcf_fed.serving.page import render_page
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 AT_ONCE = 2  # threads; more would only contend for the interpreter
@@ -37,6 +36,7 @@ PROBLEMS = {
     401: "No valid API key",
     403: "The key's lifetime budget is spent, or the host's name is not this machine's",
     408: "The body was too slow to arrive",
+    409: "The page that asks is no longer this provider's",
     413: "The body or the batch is too large",
     422: "The body does not fit this description",
     429: "Over the key's rate: see Retry-After",
@@ -53,10 +53,13 @@ def create_app(provider: Provider, keys: Keys | None = None) -> FastAPI:
         redoc_url=None,
     )
     answers, turns = Answers(provider), CapacityLimiter(AT_ONCE)
+    page = render_page(provider, needs_key=keys is not None)
     fast = provider.policy.method == "search" and not provider.task.outside
 
     async def respond(request: Request, begin: Callable[[bytes, Charge], Work]) -> Response:
         try:
+            if request.headers.get("page-edition", page.edition) != page.edition:
+                raise DeniedError(409, "The provider's form has changed. Load the page again.")
             charge, body = _admit(request, keys), await _body(request)
             quick = fast and len(body) < QUICK_BYTES
             work = begin(body, charge)
@@ -66,6 +69,8 @@ def create_app(provider: Provider, keys: Keys | None = None) -> FastAPI:
                 if not content and await request.is_disconnected():
                     raise DeniedError(400, "The client left before the answer was ready.")
             return Response(content, headers=HEADERS, media_type="application/json")
+        except FieldsError as error:
+            return _problem(422, str(error), fields=error.fields)
         except InputError as error:
             return _problem(422, str(error))
         except DeniedError as error:
@@ -99,7 +104,8 @@ def create_app(provider: Provider, keys: Keys | None = None) -> FastAPI:
     async def health() -> dict[str, str]:
         return {"status": "ok", "release": answers.release}
 
-    _add_page(app, provider, answers.release, needs_key=keys is not None)
+    for path, (content, kind) in page.files.items():
+        app.add_route(path, partial(_file, content, kind), name=path, include_in_schema=False)
     app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     return app
 
@@ -117,7 +123,7 @@ def _admit(request: Request, keys: Keys | None) -> Charge:
     # Otherwise a web page could reach this port by pointing its own name at loopback.
     if request.url.hostname not in LOOPBACK_NAMES:
         raise DeniedError(403, "Without API keys, this provider answers only at localhost.")
-    return lambda _: None
+    return lambda _patients, _turn: None
 
 
 async def _body(request: Request) -> bytes:
@@ -139,24 +145,9 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _problem(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
-    return JSONResponse({"detail": detail}, status, HEADERS | (headers or {}))
+def _problem(status: int, detail: str, headers: dict[str, str] | None = None, **more: Any) -> Response:
+    return JSONResponse({"detail": detail, **more}, status, HEADERS | (headers or {}))
 
 
-def _add_page(app: FastAPI, provider: Provider, release: str, *, needs_key: bool) -> None:
-    pages = Environment(loader=PackageLoader(__package__, "page"), autoescape=True, undefined=StrictUndefined)
-    html = pages.get_template("page.html").render(
-        manifest=provider.manifest,
-        schema=provider.task.schema,
-        wording=wording,
-        release=release,
-        needs_key=needs_key,
-        outside=provider.task.outside is not None,
-    )
-    script, style = ((files(__package__) / "page" / name).read_bytes() for name in ("page.js", "page.css"))
-    for path, response in {
-        "/": partial(HTMLResponse, html, headers=HEADERS),
-        "/page.js": partial(Response, script, headers=HEADERS, media_type="text/javascript"),
-        "/page.css": partial(Response, style, headers=HEADERS, media_type="text/css"),
-    }.items():
-        app.add_route(path, lambda _, response=response: response(), include_in_schema=False)  # type: ignore[misc]
+async def _file(content: str, kind: str, _: Request) -> Response:
+    return Response(content, headers=HEADERS, media_type=kind)

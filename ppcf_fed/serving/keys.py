@@ -6,11 +6,13 @@ import secrets
 import sqlite3
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ppcf_fed.errors import InputError
+from ppcf_fed.serving.consultations import Consultations, Turn
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"ppcf")
@@ -35,6 +37,7 @@ class Keys:
         if not create and not path.is_file():
             raise InputError(f"{path}: no such file of keys. Make one with `ppcf keys add`.")
         self._path, self._lock = path, threading.Lock()
+        self._consultations = defaultdict[str, Consultations](Consultations)
         try:
             if create:
                 path.touch(0o600)
@@ -88,15 +91,20 @@ class Keys:
         reason = "This provider needs a valid API key. Send it as `Authorization: Bearer KEY`."
         raise DeniedError(401, reason, {"WWW-Authenticate": "Bearer"})
 
-    def charge(self, name: str, patients: int) -> None:
-        """Book these patients before they are answered, or refuse and book nothing."""
+    def charge(self, name: str, patients: int, turn: Turn | None = None) -> None:
+        """Book these patients before they are answered, or refuse and book nothing.
+
+        A follow-up in a consultation counts against the rate only.
+        """
         with self._transaction():
             query = "SELECT rate, budget, spent, recent, seen FROM keys WHERE name = ?"
             rate, budget, spent, recent, seen = self._db.execute(query, [name]).fetchone()
-            if spent + patients > budget:
+            cost = 0 if turn and self._consultations[name].covers(turn) else patients
+            if spent + cost > budget:
                 raise DeniedError(
                     403,
-                    f"This key's lifetime budget has {budget - spent:,} of {budget:,} patients left.",
+                    f"This key's lifetime budget has {budget - spent:,} of {budget:,} patients left. "
+                    "Ask the provider's operator for a new key.",
                 )
             if patients > rate:
                 raise DeniedError(
@@ -110,7 +118,9 @@ class Keys:
                 reason = f"This key's rate is {rate:,} patients a minute. Try again in {wait} s."
                 raise DeniedError(429, reason, {"Retry-After": str(wait)})
             update = "UPDATE keys SET spent = spent + ?, recent = ?, seen = ? WHERE name = ?"
-            self._db.execute(update, [patients, recent, now, name])
+            self._db.execute(update, [cost, recent, now, name])
+            if turn:
+                self._consultations[name].note(turn)
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

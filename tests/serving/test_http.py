@@ -1,5 +1,6 @@
 import json
 import logging
+import re
 import signal
 import socket
 import sqlite3
@@ -9,8 +10,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import combinations
 
 import httpx
+import jsonschema
 import pandas as pd
 import pytest
 
@@ -18,10 +21,11 @@ from ppcf_fed import InputError
 from ppcf_fed.release.writing import write_release
 from ppcf_fed.serving import app, contract
 from ppcf_fed.serving import keys as key_store
+from ppcf_fed.serving.consultations import FOLLOW_UPS, Turn
 from ppcf_fed.serving.hosting import served
 from ppcf_fed.serving.keys import DeniedError, Keys
 from ppcf_fed.simulation.scenario import BUNDLED
-from tests.explain.handmade import PATIENT, provider
+from tests.explain.handmade import PATIENT, doubting, provider
 
 CURVES = {"bmi": lambda bmi: (bmi - 29.96) / 5, "hdl": lambda hdl: (40 - hdl) / 20}
 
@@ -64,7 +68,7 @@ def test_clients_at_once_each_get_what_python_gives(quickstart):
         ({"patients": [PATIENT] * 1001}, 422, "at most 1000"),
         ({"patients": [PATIENT | {"bmi": 500}]}, 422, "row 0, column 'bmi'"),
         ({"patients": [PATIENT | {"bmi": 10**400}]}, 422, "bmi"),
-        ({"patients": [PATIENT | {"bmi": [1]}]}, 422, "patients.0.bmi: this should be a number, a text"),
+        ({"patients": [PATIENT | {"bmi": [1]}]}, 422, "patients.0.bmi: should be a number, a text"),
         (dict.fromkeys(map(str, range(2000)), 0), 422, "over 1,000 faults"),
         ({"patients": [PATIENT | {"smoking": "curent"}]}, 422, "Did you mean 'current'"),
         ({"patients": [{"hld" if key == "hdl" else key: v for key, v in PATIENT.items()}]}, 422, "Rename"),
@@ -129,15 +133,24 @@ def test_without_keys_only_this_machines_names_are_answered(http):
     assert http.post("/predict", json={"patients": []}).json()["results"] == []
 
 
-def test_a_hidden_risk_is_in_no_reply():
-    with served(provider(CURVES, policy={"hide_risk": True})) as url, client(url) as session:
-        explained = session.post("/explain", json={"patients": [PATIENT], "words": True})
-        (predicted,) = session.post("/predict", json={"patients": [PATIENT]}).json()["results"]
-    (result,) = explained.json()["results"]
-    assert {predicted["risk"], result["risk"], *(option["risk"] for option in result["counterfactuals"])} == {
-        None
-    }
-    assert "%" not in explained.text
+@pytest.mark.parametrize("hide_risk", [False, True])
+def test_replies_fit_their_description_and_a_hidden_risk_leaves_no_figure(hide_risk):
+    model = doubting(provider(CURVES, policy={"hide_risk": hide_risk}), lambda _: 0.3)
+    question = {"patients": [PATIENT, PATIENT | {"hdl": None}], "words": True, "confidence": 0.9}
+    with served(model) as url, client(url) as session:
+        api, explained = session.get("/openapi.json").json(), session.post("/explain", json=question)
+        predicted = session.post("/predict", json={"patients": [PATIENT]})
+    asked = api["paths"]["/explain"]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    jsonschema.validate(question, asked)
+    for kind in api["components"]["schemas"].values():  # so that a key that is not described fails
+        kind["additionalProperties"] = False
+    for name, reply in (("Explanations", explained), ("Predictions", predicted)):
+        jsonschema.validate(reply.json(), api | {"$ref": f"#/components/schemas/{name}"})
+    figures = re.findall(
+        r'"(?:risk|confidence|effect|threshold|close_call)":(?!null)|%|points',
+        explained.text + predicted.text,
+    )
+    assert bool(figures) != hide_risk, figures
 
 
 def test_no_value_is_logged_even_by_a_crash(caplog):
@@ -169,6 +182,40 @@ def test_a_keys_budget_survives_a_restart_and_only_answers_spend_it(tmp_path):
     ]
     assert statuses(key, *[("/explain", [PATIENT] * n) for n in (3, 2, 1)]) == [403, 200, 403]
     assert not any(key.encode() in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_a_consultation_pays_once_for_a_few_follow_ups_and_for_nothing_else(tmp_path):
+    keys = Keys(tmp_path / "keys.db", create=True)
+    key, other = (keys.add(name, rate=100, budget=100) for name in ("clinic", "other"))
+    with served(provider(CURVES), keys) as url, client(url) as session:
+
+        def cost(key=key, **more):
+            before = sum(spent for *_, spent, _ in keys.listed())
+            body = {"patients": [PATIENT], "consultation": "a secret of the client's"} | more
+            session.post("/explain", json=body, headers={"Authorization": f"Bearer {key}"}).raise_for_status()
+            return sum(spent for *_, spent, _ in keys.listed()) - before
+
+        choices = [list(names) for size in (1, 2) for names in combinations(PATIENT, size)]
+        assert [cost(), *(cost(fixed=names) for names in choices[:FOLLOW_UPS])] == [1] + [0] * FOLLOW_UPS
+        assert (cost(), cost(fixed=choices[0] * 2)) == (0, 0)  # asked before
+        assert (cost(fixed=choices[FOLLOW_UPS]), cost()) == (1, 0)
+        for more in (
+            {"patients": [PATIENT | {"bmi": 37.1}]},
+            {"consultation": "another client's secret"},
+            {"key": other},
+        ):
+            assert cost(**more) == 1, more
+        for more in ({"consultation": None}, {"k": 5}, {"confidence": 0}, {"ranges": {"bmi": [20, 25]}}):
+            assert (cost(**more), cost(**more)) == (1, 1), more
+        assert cost(patients=[PATIENT] * 2) == 2
+
+
+def test_a_follow_up_counts_against_the_rate(tmp_path):
+    keys, turn = Keys(tmp_path / "keys.db", create=True), Turn(b"patient", b"fixed")
+    keys.add("clinic", rate=1, budget=1)
+    keys.charge("clinic", 1, turn)
+    with pytest.raises(DeniedError, match="a minute"):
+        keys.charge("clinic", 1, turn)
 
 
 def test_a_keys_rate_survives_a_restart_and_recovers(tmp_path, monkeypatch):
