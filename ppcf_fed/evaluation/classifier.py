@@ -35,3 +35,10 @@ def group_figures(task: Task, test: Codes, fewest: int = FEWEST) -> Figures:
         "mean_risk": mean(risks) if enough else None,
         **share_figures("positive_share", labels, fewest),
     }
+
+
+def hospital_figures(task: Task, test: Codes) -> Figures:
+    """A sweep pools a hospital's AUCs over its repeats, so each comes with the patients that it rests on."""
+    labels = task.schema.labels(test)
+    rarer = min(int(labels.sum()), int((~labels).sum()))
+    return {"auc": scores.auc(labels, task.classifier.risk(test)), "rarer_outcome_rows": rarer}

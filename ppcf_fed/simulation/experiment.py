@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ppcf_fed.evaluation import metrics as evaluation
+from ppcf_fed.evaluation.classifier import hospital_figures
 from ppcf_fed.evaluation.metrics import Figures, header, release_figures
 from ppcf_fed.evaluation.reports.run import write_run_report
 from ppcf_fed.explain.task import Task
@@ -136,8 +136,8 @@ def _by_hospital(cohort: Cohort, releases: list[Release]) -> Figures:
     figures = {}
     for position, (name, train) in enumerate(list(cohort.hospitals.items())[:HOSPITALS_MEASURED]):
         test = cohort.test[cohort.test_homes == position]
-        auc = evaluation.auc(tasks[position % len(tasks)], test)
-        figures[name] = {"train_rows": len(train), "test_rows": len(test), "auc": auc}
+        found = hospital_figures(tasks[position % len(tasks)], test)
+        figures[name] = {"train_rows": len(train), "test_rows": len(test), **found}
     return figures
 
 

@@ -93,7 +93,7 @@ def test_defences_are_compared_on_one_model_whose_budget_is_spent_once(table, tm
     _, first = swept({"margin": 0}, {"max_k": 1})
     rows, releases = swept({"margin": 0.1}, {"margin": 0}, {"max_k": 1})  # resumed, with one more
     assert len(conducted) == len(releases) == 1 and releases == first
-    assert rows["explanations.proximity"][0] > rows["explanations.proximity"][1]
+    assert rows["explanations.diversity"].isna().tolist() == [False, False, True]  # each has its own terms
     page = " ".join((tmp_path / "report.html").read_text().split())
     assert "the one private release would spend <strong>ε = 1</strong>" in page
 

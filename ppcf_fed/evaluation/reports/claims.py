@@ -11,8 +11,8 @@ def comparison(measure: Measure, found: Estimate, preposition: str, first: str, 
     size = _amount(Estimate(abs(found.mean), found.margin), measure.style)
     way = "higher" if found.mean > 0 else "lower"
     contrast = f"{measure.name} was {size} {way} {preposition} {first} than {preposition} {second}"
-    if found.mean == 0 and not found.margin:
-        return f"{measure.name} was the same {preposition} {first} as {preposition} {second}"
+    if not found.margin and size == _amount(Estimate(0, found.margin), measure.style):
+        return f"{measure.name} was about the same {preposition} {first} as {preposition} {second}"
     if found.margin is None:
         return f"in one run, which may be chance, {contrast}"
     if found.excludes_zero:
@@ -27,12 +27,14 @@ def _amount(difference: Estimate | float, style: str) -> str:
 
 
 def along(panel: Panel, measure: Measure) -> tuple[str, bool]:
-    """The lead line's end against its origin, and whether that is shown to differ."""
+    """The lead line's end against its origin, and whether the sentence names a difference."""
     found = difference(panel.runs(panel.lead, panel.end), panel.runs(panel.lead, panel.origin), *measure.path)
     if found is None or panel.end == panel.origin:
         return sentence(f"{measure.name} at each setting"), False
     told = comparison(measure, found, "at", panel.at(panel.end), panel.at(panel.origin))
-    return sentence(f"with {panel.lead}, {told}" if panel.lead else told), found.excludes_zero
+    return sentence(
+        f"with {panel.lead}, {told}" if panel.lead else told
+    ), found.excludes_zero or found.margin is None
 
 
 def between(panel: Panel, measure: Measure, place: str, opening: str | None = None) -> str | None:
@@ -106,11 +108,13 @@ def _enough(panel: Panel, measure: Measure, by_epsilon: dict[str, Estimate]) -> 
 def joining(gains: list[Gain]) -> str:
     """Whether hospitals serve their own patients better together than alone."""
     found = [gain.gain for gain in gains if gain.gain]
+    if not found:
+        return "No hospital has enough test patients to show whether it gains by joining"
     if all(gain.margin is None for gain in found):
         return "One run cannot show which hospitals gain by joining"
     shown = [gain.mean for gain in found if gain.excludes_zero]
     winners, losers = sum(mean > 0 for mean in shown), sum(mean < 0 for mean in shown)
-    told = f"{winners or 'none'} of {len(found)} hospitals"
+    told = f"{winners or 'none'} of {len(gains)} hospitals"
     return f"A gain by joining is shown for {told}" + f", and a loss for {losers}" * bool(losers)
 
 

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from ppcf_fed.evaluation.reports.results import Estimate, Result, difference, grouped, mean_of
+from ppcf_fed.evaluation.reports.results import Estimate, Result, by_seed, difference, grouped, mean_of
+from ppcf_fed.evaluation.scores import FEWEST
 from ppcf_fed.privacy.accounting import gaussian_epsilon, gaussian_mu
 
 FEDERATED = ("secure", "local", "alone")
@@ -58,16 +59,16 @@ class Gain:
 
 
 def hospital_gains(alone: list[Result], together: list[Result]) -> dict[str, Gain]:
-    """Runs with one seed give a hospital the same patients."""
-    return {
-        name: Gain(
-            rows=mean_of(alone, "hospitals", name, "train_rows"),
-            alone=mean_of(alone, "hospitals", name, "auc"),
-            together=mean_of(together, "hospitals", name, "auc"),
-            gain=difference(together, alone, "hospitals", name, "auc"),
-        )
-        for name in (alone[0].metrics["hospitals"] if alone and together else ())
-    }
+    """Runs with one seed give a hospital the same patients. One with too few, over all seeds, has no AUC."""
+    gains = {}
+    for name in alone[0].metrics["hospitals"] if alone and together else ():
+        rows, auc = mean_of(alone, "hospitals", name, "train_rows"), ("hospitals", name, "auc")
+        if sum(by_seed(alone, "hospitals", name, "rarer_outcome_rows").values()) < FEWEST:
+            gains[name] = Gain(rows, None, None, None)
+        else:
+            gain = difference(together, alone, *auc)
+            gains[name] = Gain(rows, mean_of(alone, *auc), mean_of(together, *auc), gain)
+    return gains
 
 
 @dataclass(frozen=True)

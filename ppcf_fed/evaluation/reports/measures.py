@@ -30,9 +30,9 @@ MEASURES = [
         "the share of sound answers",
         "Sound answers (higher is better)",
         ("explanations", "helps_without_noise"),
-        ".0%",
+        ".1%",
     ),
-    Measure("the share answered", "Patients with an answer", ("explanations", "coverage"), ".0%"),
+    Measure("the share answered", "Patients with an answer", ("explanations", "coverage"), ".1%"),
 ]
 MEMBERSHIP = Measure("membership AUC", "Membership AUC (0.5 is guessing)", ("attacks", "membership", "auc"))
 FIDELITY = Measure(

@@ -50,7 +50,7 @@ class Panel:
             return "these settings"
         if ": " in text:  # a mapping, which names its own keys
             return f"{{{text}}}"
-        return f"{KEY_NAMES.get(self.across, (self.across,))[0]} = {text}"
+        return f"{KEY_NAMES.get(self.across, (self.across.rpartition('.')[2],))[0]} = {text}"
 
     def runs(self, line: str | None, place: str) -> list[Result]:
         return self.lines.get(line or "", {}).get(place, [])
@@ -58,7 +58,8 @@ class Panel:
     def reference(self, place: str) -> tuple[str, list[Result]]:
         """What the runs at a place are compared with: central or the lead line there, or else the origin."""
         if self.rival is None:
-            return self.origin, self.runs(self.lead, self.origin)
+            first = self.origin == next(iter(self.places))
+            return "the first row" if first else self.origin, self.runs(self.lead, self.origin)
         line = "central" if "central" in self.lines else self.lead
         return line, self.runs(line, place)
 

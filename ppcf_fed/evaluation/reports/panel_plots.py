@@ -27,6 +27,7 @@ def _levels(panel: Panel, measure: Measure) -> Plot:
     title, differs = claims.along(panel, measure)
     if measure in LIMITS and (limit := panel.curve(panel.lines[panel.lead], LIMITS[measure][1])):
         title = claims.sentence(f"{measure.name}, beside {LIMITS[measure][0]}")
+        curves = {name or "Measured": curve for name, curve in curves.items()}
         curves[claims.sentence(LIMITS[measure][0])] = limit
     return _plot(panel, title, replace(measure, spans=()) if differs else measure, curves)
 

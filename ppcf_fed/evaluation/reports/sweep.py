@@ -46,8 +46,10 @@ def write_sweep_report(folder: Path, name: str, results: list[Result], earlier_r
 
 def sweep_answers(results: list[Result]) -> list[str]:
     """What the sweep found about the classifier and the synthetic rows, a paragraph each."""
+    # After the attacks' verdict, an AUC could be taken for an attack's, or a baseline's.
+    subject = "The release itself: " if any("attacks" in result.metrics for result in results) else ""
     return [
-        f"Where {name}: {answer}" if name else answer
+        subject + (f"Where {name}: {answer}" if name else answer)
         for name, panel in _release_panels(results).items()
         for answer in claims.answers(panel)
     ]
