@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from ppcf_fed.data.schema import Name, Schema
+from ppcf_fed.errors import suggest
 from ppcf_fed.frozen import Frozen, added
 from ppcf_fed.plugins import registry
 from ppcf_fed.privacy.ledger import Limit
@@ -78,6 +79,8 @@ class Synthesizer(_Plugged):
     """Which discriminators dp-ctgan trains: marginals (wide), networks (deep) or both."""
     rows: Annotated[int, Field(ge=1, le=MAX_SYNTHETIC_ROWS)] = 20_000
     """How many rows synthetic.csv has."""
+    focus: Annotated[tuple[Name, ...], Field(max_length=3)] = added(())
+    """Columns by which users will break results down. Their marginals get more of dp-ctgan's budget."""
     find_rules: bool = added(True)
     """Whether to look privately for rules that the schema does not declare, and keep them."""
 
@@ -155,7 +158,12 @@ class Study(Section):
         return None if self.privacy.noise_seed is None else f"{self.privacy.noise_seed}/{self.seed}"
 
     def limit_for(self, schema: Schema) -> Limit:
-        """Raises a `ValueError` if drafting the schema left too little of the budget."""
+        """Raises a `ValueError` if the study does not fit the schema, or drafting that left too little."""
+        for name in self.synthesizer.focus:
+            if name not in schema.columns:
+                raise ValueError(
+                    f"synthesizer.focus: {name!r} is not a column. {suggest(name, schema.columns)}"
+                )
         # Only the long training of `deep` samples its batches, for which Rényi DP gives credit.
         sampled = self.synthesizer.parts == "deep" and self.privacy.hospitals_per_patient == 1
         try:

@@ -56,6 +56,7 @@ class Generator(Frozen):
     encoding: Encoding
     weights: Floats  # one for each component
     probabilities: Floats  # components by all columns' cells
+    members: int = added(1)  # the components come in so many equal runs, each a whole generator by itself
     links: tuple[Link, ...] = added(())  # drawn in this order, after the columns that have none
     copula: Copula | None = added(None)
     ranges: dict[int, tuple[int, int]] = added({})  # by column, the codes that `given` holds rows to
@@ -72,9 +73,14 @@ class Generator(Frozen):
 
     @cached_property
     def _log_lifts(self) -> list[Floats]:
-        """By column, cell and component: how much likelier the component makes the cell."""
-        floored = (np.maximum(chances, 1e-30) for chances in self.by_column)
-        return [np.log(chances / (self.weights @ chances)).T.copy() for chances in floored]
+        """By column, cell and component: how much likelier the first member's component makes the cell."""
+        weights = self._first_weights
+        floored = (np.maximum(chances[: len(weights)], 1e-30) for chances in self.by_column)
+        return [np.log(chances / (weights @ chances)).T.copy() for chances in floored]
+
+    @cached_property
+    def _first_weights(self) -> Floats:
+        return self.members * self.weights[: len(self.weights) // self.members]
 
     def given(self, conditions: Mapping[int, Condition]) -> "Generator":
         """The generator of rows that have these codes, or lie in these ranges of codes, by column."""
@@ -144,8 +150,8 @@ class Generator(Frozen):
         return (joint.T @ sides[-1]).ravel()
 
     def log_affinity(self, codes: Codes, columns: list[int]) -> Floats:
-        """How much likelier the mixture makes each row's values together than if they were independent."""
-        joint = np.tile(np.log(np.maximum(self.weights, 1e-30)), (len(codes), 1))
+        """How much likelier the first member makes each row's values together than if independent."""
+        joint = np.tile(np.log(np.maximum(self._first_weights, 1e-30)), (len(codes), 1))
         for column in columns:
             joint += self._log_lifts[column][self.encoding[column].encode(codes[:, column])]
         peak = joint.max(axis=1, keepdims=True)

@@ -84,7 +84,9 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
         parts = {
             "column histograms": plan.encoding,
             "wide discriminators": plan.wide,
+            "learned discriminators": plan.refinement,
             "deep discriminators": plan.deep,
+            "correlations": plan.copula,
         }
     left = limit.capacity / limit.model_copy(update={"draft": None}).capacity
     # The search for rules ends with its last candidate, and the classifier gets what is left.

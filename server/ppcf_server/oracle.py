@@ -8,6 +8,7 @@ import numpy as np
 from ppcf_fed.federation.messages import Counts
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.tables import Axis, Table, denominator, shape
+from ppcf_server.budget import SYNTHESIZER
 from ppcf_server.federation import Federation
 
 EVERYONE: Table = (Axis.cut_at(0, np.zeros(1, np.int64)),)
@@ -17,9 +18,16 @@ LEAST_SIGMA = 2.0  # patients; even exact counts are not fitted more closely tha
 
 @dataclass(frozen=True)
 class Measurement:
+    """A marginal as shares of all patients, flattened, with the standard deviation of the noise in each."""
+
     table: Table
     shares: Floats
     sigma: float
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        """The columns' axes, which are the sides themselves in a table with no tree or score."""
+        return tuple(axis for side in self.table for axis in side.axes)
 
 
 class MarginalOracle:
@@ -30,6 +38,7 @@ class MarginalOracle:
         self.schema = federation.training.table_schema
         self.whole_noise = federation.sigma(1.0)  # in a count that the whole budget would buy
         self.interactions_possible = True  # until marginals of the outcome and two predictors rule them out
+        self.budget = SYNTHESIZER  # the share of the whole that whoever is asking may spend
         self._hospitals = len(federation.members)
         self._weighted_totals = self._weights = self._sigma = 0.0
 

@@ -48,13 +48,13 @@ class PluginOracle(MarginalOracle):
         self._random = random
         self._generator: Generator | Pool | Widened | None = None
         self._training, self._rules = federation.training, self.schema.rulebook
-        self._budget, self._left, self._exchanges, self._role = 0.0, 0.0, 0, ""
+        self.budget, self._left, self._exchanges, self._role = 0.0, 0.0, 0, ""
 
     def turn_to_synthesizer(self, budget: float) -> None:
         """It sees only the columns that no formula or lookup gives."""
         self._show(narrowed(self.schema), free_first=bool(self._rules.declared))
         self.encoding = equal_width(self.schema, PUBLIC_BINS)
-        self._budget, self._left, self._exchanges, self._role = budget, 1.0, 0, "synthesizer"
+        self.budget, self._left, self._exchanges, self._role = budget, 1.0, 0, "synthesizer"
 
     def turn_to_rules(self) -> None:
         """From here on, every column is seen."""
@@ -68,7 +68,7 @@ class PluginOracle(MarginalOracle):
         """The classifier gets all that is left, with whatever the synthesizer did not spend."""
         self._generator, self.encoding, self._rules = generator, generator.encoding, rules
         self.background = draw_keeping(rules, generator, BACKGROUND_ROWS, self._random)
-        self._budget, self._left = self.federation.shares_left, 1.0
+        self.budget, self._left = self.federation.shares_left, 1.0
         self._exchanges, self._role = 0, "classifier"
 
     @property
@@ -106,7 +106,7 @@ class PluginOracle(MarginalOracle):
         return self._as_marginals(self.measure(purpose, tables, np.ones(len(tables)), self._spend(share)))
 
     def noise(self, share: float, cliques: int = 1) -> float:
-        return self.sigma(share * self._budget, cliques) * self.rows
+        return self.sigma(share * self.budget, cliques) * self.rows
 
     def synthetic(self, rows: int) -> "pd.DataFrame":
         import pandas as pd
@@ -149,7 +149,7 @@ class PluginOracle(MarginalOracle):
             raise PluginError(f"The {self._role} may ask {MOST_EXCHANGES} times. Ask for more at once.")
         self._left -= share
         self._exchanges += 1
-        return share * self._budget
+        return share * self.budget
 
     def _as_marginals(self, measurements: list[Measurement]) -> list[Marginal]:
         return [

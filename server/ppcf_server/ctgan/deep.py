@@ -24,7 +24,7 @@ from ppcf_server.oracle import EVERYONE, LEAST_SIGMA
 PURPOSE = "deep discriminators"
 SIZE_SHARE = 0.04  # of the deep part's
 HIDDEN = 32
-JUDGED_ROWS = 200  # for each of the generator's components
+JUDGED_ROWS = 200  # for each component of one member
 BATCH = 256
 BANDS = 6
 CLIP = 1.0
@@ -39,12 +39,12 @@ class Schedule:
     rounds: int
     steps: int  # of DP-SGD in a hospital, each round
     noise: float  # the most that the noise may move a weight of the combined discriminator, each round
-    firmness: float  # how many patients the odds count as, for each real one
+    pseudo_count: float  # how many patients the odds count as, for each real one
     pace: float  # the generator's learning rate, against its usual one
 
 
-ALONE = Schedule(rounds=8, steps=15, noise=0.15, firmness=0.3, pace=0.5)
-BESIDE_WIDE = Schedule(rounds=1, steps=15, noise=0.02, firmness=0.1, pace=0.2)
+ALONE = Schedule(rounds=8, steps=15, noise=0.15, pseudo_count=0.3, pace=0.5)
+BESIDE_WIDE = Schedule(rounds=1, steps=15, noise=0.02, pseudo_count=0.1, pace=0.2)
 
 
 def train_deep(
@@ -56,7 +56,7 @@ def train_deep(
     share, steps = plan.deep * (1 - SIZE_SHARE) / schedule.rounds, schedule.steps
     for _ in range(schedule.rounds):
         generator = trainer.generator
-        components, fakes = generator.draw(JUDGED_ROWS * len(generator.weights), random)
+        components, fakes = generator.draw(JUDGED_ROWS * plan.components, random)
         features, projection = _whitening(training.table_schema, generator, fakes)
         weights = _neutral_weights(projection.shape[1], random)
         rows = sum(sizes[node] for node in federation.members)
@@ -93,7 +93,7 @@ def train_deep(
             # Hospitals differ, and all patients are a mixture of theirs: so odds add, and logits do not.
             odds = np.sum([sizes[node] * _odds(c.weights, inputs) for node, c in critics.items()], axis=0)
         counts = _reweighted(generator, components, fakes, odds)
-        trainer.fit(plan.late_steps, Target(counts, rows * schedule.firmness), schedule.pace)
+        trainer.fit(plan.late_steps, Target(counts, rows * schedule.pseudo_count), schedule.pace)
 
 
 def _noisy_sizes(federation: Federation, share: float) -> dict[int, float]:

@@ -1,7 +1,8 @@
 """The private encoding: histograms that zoom in on where the values are.
 
 Each round cuts a number's range at the quantiles of the last round's estimate. A skewed column gets
-narrow cells where it is dense, and a spike ends up in a cell of its own.
+narrow cells where it is dense, and a spike ends up in a cell of its own. A last round counts single values
+and long lists of categories.
 """
 
 import numpy as np
@@ -10,53 +11,102 @@ from ppcf_fed.data.schema import Category, Column, Number, Schema
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.encoding import Cells, Density, Encoding
 from ppcf_fed.models.tables import Axis, Table
+from ppcf_server.ctgan import tuning
+from ppcf_server.ctgan.plan import signal_to_noise
+from ppcf_server.ctgan.shrinkage import frequencies
 from ppcf_server.ctgan.smoothing import smooth
+from ppcf_server.ctgan.spikes import digit_weights, exact_axis, last_digit_axis, usual_spikes, with_spikes
 from ppcf_server.oracle import MarginalOracle, Measurement
 
 PURPOSE = "column histograms"
-ROUND_SHARES = (0.4, 0.25, 0.35)
 PUBLIC_BINS = 16
+MOST_VALUES = 40_000  # that the last round counts one by one, about
 BINS = (6, 32)  # the fewest and the most
-SIGMAS_PER_BIN = 3.0
-NUMBER_IMPORTANCE = 2.0  # against a category's; the wide tables will count those again
 
 
 def encode(oracle: MarginalOracle, schema: Schema, share: float) -> tuple[Encoding, list[Measurement]]:
-    """Each column's cells, and a noisy histogram over them."""
+    """Each column's cells, and an estimate of its histogram over them."""
     specs = schema.specs
-    numbers = [index for index, spec in enumerate(specs) if isinstance(spec, Number)]
+    numbers = {c: spec for c, spec in enumerate(specs) if isinstance(spec, Number) and not spec.listed}
+    wide = [
+        c
+        for c, spec in enumerate(specs)
+        if spec.levels > (BINS[1] // 2 if c in numbers else tuning.LONG_LIST)
+    ]
+    fine_share = (
+        share * tuning.at(signal_to_noise(oracle.rows, oracle.whole_noise), tuning.EXACT_VALUES)
+        if wide
+        else 0.0
+    )
+    densities, histograms = _zoom_in(oracle, schema, numbers, share - fine_share)
+    encoding = []
+    for column, (density, rounds) in enumerate(zip(densities, histograms, strict=True)):
+        cells = Cells(edges=np.r_[rounds[-1].axes[0].starts, density.edges[-1]], density=density)
+        encoding.append(
+            cells.with_mass(smooth(numbers[column], cells, rounds)) if column in numbers else cells
+        )
+
+    if wide:
+        most = MOST_VALUES // max(1, sum(specs[c].levels > MOST_VALUES // len(wide) for c in wide))
+        tables: list[Table] = [
+            (exact_axis(c, numbers[c], encoding[c].density, most),)
+            if c in numbers
+            else histograms[c][0].table
+            for c in wide
+        ]
+        importance = np.array([1.0 if c in numbers else (specs[c].levels / 32) ** 0.7 for c in wide])
+        for column, measured in zip(
+            wide, oracle.measure(PURPOSE, tables, importance, fine_share), strict=True
+        ):
+            if column in numbers:
+                density = with_spikes(encoding[column], measured, oracle.rows)
+                edges = _edges(specs[column], density, histograms[column][-1].sigma, first=False)
+                encoding[column] = Cells(edges=edges, density=density)
+            else:
+                histograms[column].append(measured)
+
+    summaries = []
+    for column, rounds in enumerate(histograms):
+        cells, weights = encoding[column], np.array([histogram.sigma**-2 for histogram in rounds])
+        sigma = float(weights.sum() ** -0.5)
+        if column not in numbers:
+            seen = np.average([histogram.shares for histogram in rounds], axis=0, weights=weights)
+            encoding[column] = cells = cells.with_mass(frequencies(seen, sigma))
+        summaries.append(Measurement((Axis.cut_at(column, cells.edges[:-1]),), cells.mass, sigma))
+    return tuple(encoding), summaries
+
+
+def _zoom_in(
+    oracle: MarginalOracle, schema: Schema, numbers: dict[int, Number], share: float
+) -> tuple[list[Density], list[list[Measurement]]]:
+    """By column, a rough density and the histograms behind it: three for a number, and one for a category."""
+    specs = schema.specs
     densities = [Density.even(spec.levels + spec.missing) for spec in specs]
     histograms: list[list[Measurement]] = [[] for _ in specs]
-    for round_, part in enumerate(ROUND_SHARES if numbers else (1.0,)):
-        columns = numbers if round_ else list(range(len(specs)))
+    rounded = [c for c, spec in numbers.items() if spec.levels > 20]
+    for round_, part in enumerate(tuning.ZOOM_ROUNDS if numbers else (1.0,)):
+        columns = list(numbers if round_ else range(len(specs)))
         sigma = oracle.sigma(share * part, len(columns))
-        bins = int(np.clip(1 / (SIGMAS_PER_BIN * sigma), *BINS))
-        edges = [_edges(specs[c], densities[c], bins, first=not round_) for c in columns]
+        edges = [_edges(specs[c], densities[c], sigma, first=not round_) for c in columns]
         tables: list[Table] = [(Axis.cut_at(c, cuts[:-1]),) for c, cuts in zip(columns, edges, strict=True)]
-        importance = [NUMBER_IMPORTANCE if c in numbers else 1.0 for c in columns]
+        importance = [tuning.NUMBER_IMPORTANCE if c in numbers else 1.0 for c in columns]
         if not round_:
-            tables += [(_last_digit_axis(c, specs[c]),) for c in numbers]
-            importance += [0.5] * len(numbers)
+            tables += [(last_digit_axis(c, numbers[c]),) for c in rounded]
+            importance += [tuning.DIGITS] * len(rounded)
         measured = oracle.measure(PURPOSE, tables, np.array(importance), share * part)
-        for column, digits in zip(numbers, measured[len(columns) :], strict=False):
-            densities[column] = _with_digits(specs[column], digits)
+        for column, digits in zip(rounded, measured[len(columns) :], strict=False):
+            weights = digit_weights(numbers[column], digits)
+            densities[column] = Density(edges=densities[column].edges, mass=np.ones(1), digits=weights)
         for column, cuts, histogram in zip(columns, edges, measured, strict=False):
+            histograms[column].append(histogram)
             if round_:
                 mass = _blend(histogram, densities[column].between(cuts), trust=round_ * 1.5)
-            else:
+            elif column in numbers:
                 mass = _first_mass(histogram, specs[column], cuts)
+            else:
+                continue
             densities[column] = densities[column].reweighted(cuts, mass)
-            histograms[column].append(histogram)
-    encoding, summaries = [], []
-    for spec, density, rounds in zip(specs, densities, histograms, strict=True):
-        last = rounds[-1]
-        cells = Cells(edges=np.r_[last.table[0].starts, density.edges[-1]], density=density)
-        if isinstance(spec, Number):
-            cells = cells.with_mass(smooth(spec, cells, rounds))
-            last = Measurement(last.table, cells.mass, sum(r.sigma**-2 for r in rounds) ** -0.5)
-        encoding.append(cells)
-        summaries.append(last)
-    return tuple(encoding), summaries
+    return densities, histograms
 
 
 def encode_publicly(
@@ -77,51 +127,31 @@ def equal_width(schema: Schema, bins: int) -> Encoding:
     return tuple(encoding)
 
 
-def _edges(spec: Column, density: Density, bins: int, *, first: bool) -> Ints:
-    size = spec.levels + spec.missing
-    if isinstance(spec, Category) or spec.levels <= bins // 2:
+def _edges(spec: Column, density: Density, sigma: float, *, first: bool) -> Ints:
+    """Where to cut a column, if each bin's share will have this much noise."""
+    size, bins = spec.levels + spec.missing, int(np.clip(1 / (tuning.SIGMAS_PER_BIN * sigma), *BINS))
+    if isinstance(spec, Category) or spec.listed or spec.levels <= bins // 2:
         return np.arange(size + 1)
     if first:
-        spikes = _usual_spikes(spec)
-        inner = np.r_[np.linspace(0, spec.levels, bins + 1).astype(np.int64), spikes, spikes + 1]
+        spikes = usual_spikes(spec)
+        inner = np.linspace(0, spec.levels, bins + 1).astype(np.int64)
     else:
-        filled = density.below(np.array([spec.levels]))[0]
-        steps = max(2, round(bins * filled))
+        cuts = density.filled_quantile(np.arange(0.5, 4 * bins) / (4 * bins), spec.levels)
+        spikes = np.unique(cuts[density.below(cuts + 1) - density.below(cuts) > 0.7 / bins])
+        # A spike takes one bin however large it is, and leaves the rest to the values around it.
+        pieces = np.unique(np.r_[0, spikes, spikes + 1, spec.levels, size])
+        mass = np.where(np.isin(pieces[:-1], np.r_[spikes, spec.levels]), 0, density.between(pieces))
+        steps = int(np.clip(mass.sum() / (tuning.SIGMAS_PER_BIN * sigma), 2, bins))
+        steps = max(2, round(bins * mass.sum()), min(steps, bins // 3))
         # The tails get extra cuts, because noise in the first round can leave false mass far out.
         shares = np.r_[0.25, np.arange(1, steps), steps - 0.25] / steps
-        cuts = density.quantile(shares * filled)
-        spikes = cuts[density.below(cuts + 1) - density.below(cuts) > 0.7 / bins]
-        inner = np.r_[cuts, spikes + 1]
-    return np.unique(np.clip(np.r_[0, inner, spec.levels, size], 0, size))
-
-
-def _usual_spikes(spec: Number) -> Ints:
-    """Values pile up at zero and at the ends of a range."""
-    return np.unique(np.clip([0, -spec.first, spec.levels - 1], 0, spec.levels - 1))
-
-
-def _last_digit_axis(column: int, spec: Column) -> Axis:
-    """Last digits, apart from those of the usual spikes and of blanks."""
-    assert isinstance(spec, Number)
-    spikes = np.r_[_usual_spikes(spec), spec.levels]
-    starts = np.unique(np.r_[spikes, spikes[:-1] + 1])
-    return Axis(column=column, starts=starts, groups=np.isin(starts, spikes).astype(int), by_last_digit=True)
-
-
-def _with_digits(spec: Column, measured: Measurement) -> Density:
-    seen = measured.shares[:10]
-    even = max(seen.mean(), measured.sigma)
-    # James-Stein shrinkage, with room to spare: most columns favour no digit.
-    kept = max(0.0, 1 - 18 * measured.sigma**2 / max(10 * seen.var(), 1e-12)) if spec.levels > 20 else 0.0
-    digits = np.maximum(1 + kept * (seen - seen.mean()) / even, 0.01)
-    return Density.even(spec.levels + spec.missing).model_copy(update={"digits": digits})
+        inner = density.reweighted(pieces, mass + 1e-12).quantile(shares)
+    return np.unique(np.clip(np.r_[0, inner, spikes, spikes + 1, spec.levels, size], 0, size))
 
 
 def _first_mass(histogram: Measurement, spec: Column, edges: Ints) -> Floats:
     """Most bins of a generous range are empty, and must not keep the noise that fell into them."""
     shares, sigma = histogram.shares, histogram.sigma
-    if isinstance(spec, Category):
-        return _blend(histogram, np.full(len(shares), 1 / len(shares)), trust=0.1)
     widths = np.diff(edges)
     clear = np.where(shares > min(2.5 * sigma, 0.99 * shares.max()), np.maximum(shares, 1e-9), 0)
     blank, spike = edges[:-1] == spec.levels, widths < widths.max() / 2

@@ -12,15 +12,11 @@ from ppcf_fed.data.schema import Column, Number, Schema
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.encoding import Cells, Encoding, offsets
 from ppcf_fed.models.generator import Generator
+from ppcf_server.ctgan import tuning
 from ppcf_server.ctgan.plan import Plan
 from ppcf_server.ctgan.shapes import normal_scores
 from ppcf_server.ctgan.wide_loss import WideLoss
 from ppcf_server.oracle import Measurement
-
-LATENT = 16
-HIDDEN = 64
-LEARNING_RATE = 0.02
-ROUGHNESS = 0.15  # how freely one cell of a number moves, against the smooth shapes
 
 
 @dataclass(frozen=True)
@@ -28,53 +24,72 @@ class Target:
     """What the deep discriminators would have each component's cells be, and how firmly."""
 
     counts: Floats  # components by cells; each column's add up to one
-    firmness: float
+    pseudo_count: float  # the patients that it counts as
 
 
 def _tensor(values: Floats) -> Tensor:
     return torch.tensor(values, dtype=torch.float32)
 
 
-def _shapes(spec: Column, cells: Cells) -> Floats:
-    """The ways in which the network can bend a column's logits, one a row."""
+def _shapes(spec: Column, cells: Cells) -> tuple[Floats, Floats]:
+    """The smooth ways in which a network can bend a column's logits, and how freely it moves each cell."""
     if not isinstance(spec, Number):
-        return np.eye(cells.size)
+        return np.zeros((0, cells.size)), np.ones(cells.size)
     scores = normal_scores(spec, cells)
     stands_apart = (np.diff(cells.edges) == 1) & ((cells.mass > 0.1) | (cells.edges[:-1] == spec.levels))
-    return np.vstack([scores, (scores**2 - 1) / 2, np.diag(np.where(stands_apart, 1, ROUGHNESS))])
+    return np.array([scores, (scores**2 - 1) / 2]), np.where(stands_apart, 1, tuning.CELL_ROUGHNESS)
 
 
-class Network(nn.Module):
-    """From a latent code and an outcome to a softmax over each column's cells."""
+class Ensemble(nn.Module):
+    """Networks from a latent code and an outcome to a softmax over each column's cells, trained side by side.
+
+    Marginals of two columns leave open how three or more go together, and each network settles that by
+    chance. Those inventions differ from one member to the next, and so cancel in their mixture.
+    """
 
     def __init__(self, schema: Schema, encoding: Encoding, plan: Plan) -> None:
         super().__init__()
         frequencies = encoding[schema.target_index].mass if plan.recipe.conditional else np.ones(1)
-        codes = max(8, plan.components // len(frequencies))
-        condition = torch.eye(len(frequencies)).repeat_interleave(codes, dim=0)
-        self.inputs = torch.hstack([torch.randn(codes, LATENT).repeat(len(frequencies), 1), 2 * condition])
-        self.shapes = _tensor(block_diag(*map(_shapes, schema.specs, encoding)))
-        self.body = nn.Sequential(
-            nn.Linear(self.inputs.shape[1], HIDDEN), nn.SiLU(), last := nn.Linear(HIDDEN, len(self.shapes))
-        )
-        last.weight.data *= 0.3
-        self.base = nn.Parameter(_tensor(np.log(np.concatenate([cells.mass for cells in encoding]))))
-        self.frequencies = nn.Parameter(_tensor(np.log(frequencies)))
-        self.codes = codes
+        # A rare outcome gets more codes than its share, as CTGAN trains on it more often than its share.
+        codes = np.maximum(8, np.rint(plan.components * frequencies**0.5 / np.sum(frequencies**0.5)))
+        outcomes = torch.from_numpy(np.repeat(np.arange(len(codes)), codes.astype(int)))
+        self.condition = torch.eye(len(frequencies))[outcomes]
+        latent = torch.randn(plan.members, len(outcomes), tuning.LATENT)
+        self.inputs = torch.cat([latent, 2 * self.condition.expand(plan.members, -1, -1)], dim=2)
+        shapes, freedoms = zip(*map(_shapes, schema.specs, encoding), strict=True)
+        self.shapes, self.freedoms = _tensor(block_diag(*shapes)), _tensor(np.concatenate(freedoms))
+        self.first, self.first_bias = _layer(plan.members, self.inputs.shape[2], tuning.HIDDEN)
+        self.smooth, self.smooth_bias = _layer(plan.members, tuning.HIDDEN, len(self.shapes), scale=0.3)
+        self.rough, self.rough_bias = _layer(plan.members, tuning.HIDDEN, len(self.freedoms), scale=0.3)
+        logs = np.log(np.concatenate([cells.mass for cells in encoding]))
+        self.base = nn.Parameter(_tensor(np.tile(logs, (plan.members, 1, 1))))
+        self.frequencies = nn.Parameter(_tensor(np.tile(np.log(frequencies), (plan.members, 1))))
         self.same_column = _tensor(block_diag(*(np.ones((cells.size, 1)) for cells in encoding)))
-        self.allowed = torch.ones(len(condition), len(self.base))
+        self.barred = torch.zeros(len(outcomes), len(logs))
         if plan.recipe.conditional:
             start = int(offsets(encoding)[schema.target_index])
-            self.allowed[:, start : start + len(frequencies)] = condition
+            self.barred[:, start : start + len(frequencies)] = 100 * (self.condition - 1)
 
-    def forward(self) -> tuple[Tensor, Tensor]:
-        """Each component's weight, and its cells' probabilities."""
-        odds = (self.body(self.inputs) @ self.shapes + self.base).clamp(-25, 25).exp() * self.allowed
-        probabilities = odds * ((odds @ self.same_column).reciprocal() @ self.same_column.T)
-        return self.frequencies.softmax(0).repeat_interleave(self.codes) / self.codes, probabilities
+    def forward(self) -> tuple[Tensor, Tensor, Tensor]:
+        """By member: each component's weight, its cells' probabilities, and their logarithms."""
+        hidden = nn.functional.silu(self.first_bias.baddbmm(self.inputs, self.first))
+        bias = self.base + self.smooth_bias @ self.shapes + self.rough_bias * self.freedoms + self.barred
+        logits = bias.baddbmm(hidden, self.smooth @ self.shapes + self.rough * self.freedoms).clamp(-30, 25)
+        logs = logits - (logits.exp() @ self.same_column).log() @ self.same_column.T
+        weights = self.frequencies.softmax(1) @ (self.condition / self.condition.sum(0)).T
+        return weights, logs.exp(), logs
+
+
+def _layer(members: int, inputs: int, outputs: int, scale: float = 1.0) -> tuple[nn.Parameter, nn.Parameter]:
+    """Each member's weights and biases: `scale` times those that `torch.nn.Linear` would draw."""
+    limit = scale / inputs**0.5
+    weights, biases = (torch.empty(members, rows, outputs).uniform_(-limit, limit) for rows in (inputs, 1))
+    return nn.Parameter(weights), nn.Parameter(biases)
 
 
 class GeneratorTrainer:
+    """The ensemble, and the measurements that it is fitted to."""
+
     def __init__(
         self, schema: Schema, encoding: Encoding, histograms: list[Measurement], plan: Plan, seed: int
     ) -> None:
@@ -84,18 +99,21 @@ class GeneratorTrainer:
         self.restart()
 
     def restart(self) -> None:
+        """Starts again from new random networks."""
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(next(self._seeds))
-            self._network = Network(self._schema, self.encoding, self._plan)
+            self._ensemble = Ensemble(self._schema, self.encoding, self._plan)
 
     @property
     def generator(self) -> Generator:
+        """The mixture of all members' components, as they are now."""
         with torch.no_grad():
-            weights, probabilities = self._network()
+            weights, probabilities, _ = self._ensemble()
         return Generator(
             encoding=self.encoding,
-            weights=weights.double().numpy(),
-            probabilities=probabilities.double().numpy(),
+            weights=weights.flatten().double().numpy() / len(weights),
+            probabilities=probabilities.flatten(0, 1).double().numpy(),
+            members=len(weights),
         )
 
     def finished(self) -> Generator:
@@ -103,31 +121,38 @@ class GeneratorTrainer:
         generator = self.generator
         masses = np.split(generator.weights @ generator.probabilities, offsets(self.encoding)[1:-1])
         encoding = tuple(cells.with_mass(mass) for cells, mass in zip(self.encoding, masses, strict=True))
-        return Generator(encoding=encoding, weights=generator.weights, probabilities=generator.probabilities)
+        return generator.model_copy(update={"encoding": encoding})
 
     def fit(
         self, steps: int, target: Target | None = None, pace: float = 1.0, *, simple_first: bool = False
     ) -> None:
-        """`simple_first` ignores the noise, and holds to a table more firmly the fewer sides it has."""
+        """`simple_first` ignores the noise, and holds to a marginal more firmly the fewer sides it has."""
         tables = [
             replace(m, sigma=1e-4 * 2 ** len(m.table)) if simple_first else m for m in self.measurements
         ]
         wide = WideLoss(self.encoding, tables)
-        counts = None if target is None else _tensor(target.counts * target.firmness)
-        optimizer = torch.optim.Adam(self._network.parameters(), betas=(0.9, 0.98), fused=True)
+        counts = None if target is None else _tensor(target.counts * target.pseudo_count * self._plan.members)
+        optimizer = torch.optim.Adam(self._ensemble.parameters(), betas=(0.9, 0.98), fused=True)
         for step in range(steps):
             warm, cool = (step + 1) / 10, 2 * (1 - step / steps)
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * pace * min(1, warm, cool)
-            weights, probabilities = self._network()
-            logs = (probabilities + 1e-12).log()
+            optimizer.param_groups[0]["lr"] = tuning.LEARNING_RATE * pace * min(1, warm, cool)
+            weights, probabilities, logs = self._ensemble()
             loss = wide(weights, probabilities)
             if self._plan.wide:
-                # Dependence that no table asks for is noise: charge for what a component says of its columns.
-                overall = weights @ probabilities
-                information = weights @ (probabilities * logs).sum(1) - overall @ (overall + 1e-12).log()
-                loss = loss + self._plan.dependence_price * information
+                loss = loss + self._plan.dependence_price * information(weights, probabilities, logs)
             if counts is not None:
-                loss = loss - (counts * logs).sum()
+                loss = loss - (counts * logs.flatten(0, 1)).sum()
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+
+
+def information(weights: Tensor, probabilities: Tensor, logs: Tensor) -> Tensor:
+    """Σ_j I(component; column j), in nats, summed over the members.
+
+    It bounds the columns' total correlation from above, so its price is paid by dependence that no marginal
+    asks for. Probabilities add up to one, so its gradient is the same with the logarithms held constant.
+    """
+    with torch.no_grad():
+        lifts = logs - (weights[:, None] @ probabilities).log()
+    return (weights * (probabilities * lifts).sum(-1)).sum()

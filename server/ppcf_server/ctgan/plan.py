@@ -1,16 +1,11 @@
-"""How the budget and the effort are split.
-
-It all follows from the *precision*: the noisy number of patients over the noise that the whole budget
-buys. That is public or already private, so nobody has to tune anything on real rows.
-"""
+"""How the synthesizer splits its budget and its effort. The constants are in `tuning`."""
 
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from ppcf_fed.settings import Synthesizer
 from ppcf_server.budget import SYNTHESIZER
+from ppcf_server.ctgan import tuning
 
 
 @dataclass(frozen=True)
@@ -32,15 +27,19 @@ RECIPES = {
 
 @dataclass(frozen=True)
 class Plan:
+    """One run's shares of the whole budget, and the size of its generator."""
+
     recipe: Recipe
-    # Shares of the budget. They add up to `SYNTHESIZER`.
     encoding: float
     wide: float
+    refinement: float
+    copula: float
     deep: float
-    # The generator's size and steps: finer tables take more of both to fit.
-    components: int
+    trees: bool  # whether refinement may ask learned discriminators
+    members: int
+    components: int  # of each member
     steps: int
-    dependence_price: float  # in log-likelihood, for each nat that a component tells of its columns
+    dependence_price: float
 
     @property
     def late_steps(self) -> int:
@@ -48,26 +47,34 @@ class Plan:
         return self.steps // 6
 
 
-def make_plan(synthesizer: Synthesizer, rows: float, noise: float, hospitals: int) -> Plan:
-    recipe, precision = RECIPES[synthesizer.kind], rows / max(noise, 2)
+def signal_to_noise(rows: float, noise: float) -> float:
+    """The patients for each unit of the noise that the whole budget buys."""
+    return rows / max(noise, 2)
+
+
+def make_plan(
+    synthesizer: Synthesizer, rows: float, noise: float, hospitals: int, budget: float = SYNTHESIZER
+) -> Plan:
+    """The plan for so many noisy `rows`, whose shares add up to `budget`."""
+    recipe, ratio = RECIPES[synthesizer.kind], signal_to_noise(rows, noise)
+    has_wide = synthesizer.parts != "deep"
     # With few patients, most of the error is in single columns.
-    encoding = _between(precision, {150: 0.34, 1_000: 0.25, 10_000: 0.15})
-    if not recipe.private_encoding:
-        encoding = 0.01 * recipe.conditional
-    rest = SYNTHESIZER - encoding
+    encoding = tuning.at(ratio, tuning.ENCODING) if recipe.private_encoding else 0.01 * recipe.conditional
+    refinement, copula = has_wide * tuning.at(ratio, tuning.REFINEMENT), has_wide * tuning.COPULA
+    rest = budget - encoding - refinement - copula
     # Each deep discriminator carries its hospital's full noise, so it gets more where hospitals are large.
-    earned = _between(precision / math.sqrt(hospitals), {1_000: 0.01, 10_000: 0.02})
-    deep = {"wide": 0.0, "deep": rest, "both": earned}[synthesizer.parts]
+    beside_wide = tuning.at(ratio / math.sqrt(hospitals), tuning.DEEP)
+    deep = {"wide": 0.0, "deep": rest, "both": beside_wide}[synthesizer.parts]
     return Plan(
         recipe=recipe,
         encoding=encoding,
         wide=rest - deep,
+        refinement=refinement,
+        copula=copula,
         deep=deep,
-        components=32 * round(_between(precision, {1_000: 3, 15_000: 8})),
-        steps=round(_between(precision, {1_000: 240, 15_000: 520})),
-        dependence_price=_between(precision, {150: 25, 1_000: 90}),
+        trees=synthesizer.parts == "both",
+        members=round(tuning.at(ratio, tuning.MEMBERS)) if has_wide else 1,
+        components=round(tuning.at(ratio, tuning.COMPONENTS)),
+        steps=round(tuning.at(ratio, tuning.STEPS)),
+        dependence_price=tuning.at(ratio, tuning.DEPENDENCE_PRICE),
     )
-
-
-def _between(precision: float, points: dict[int, float]) -> float:
-    return float(np.interp(math.log(precision), np.log(list(points)), list(points.values())))

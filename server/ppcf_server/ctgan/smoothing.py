@@ -5,24 +5,25 @@ import numpy as np
 from ppcf_fed.data.schema import Number
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.encoding import Cells
+from ppcf_server.ctgan import tuning
 from ppcf_server.ctgan.shapes import normal_scores
 from ppcf_server.oracle import Measurement
 
-# The prior on the log density, along normal scores: a parabola, slow waves, and each cell's own roughness.
-WAVE_HEIGHT, WAVE_LENGTH = 0.3, 0.7
-ROUGHNESS = 0.06
-SPIKE = 0.15  # a single value's own roughness
-
 
 def smooth(spec: Number, cells: Cells, histograms: list[Measurement]) -> Floats:
-    """The cells' masses at the posterior's mode. Roughness has heavy tails, so real spikes survive."""
+    """The cells' masses at the posterior's mode, by Gauss-Newton steps.
+
+    The log density f has a Gaussian process prior along normal scores (Leonard 1978): a parabola, slow waves
+    and each cell's own roughness. The mode minimises Σ ((y - A eᶠ) / σ)² + fᵀ K⁻¹ f over all histograms y.
+    The roughness is re-estimated at each step, which gives it heavy tails, so real spikes survive.
+    """
     design = np.vstack([_overlap(cells, histogram) / histogram.sigma for histogram in histograms])
     seen = np.concatenate([histogram.shares / histogram.sigma for histogram in histograms])
     scores, widths = normal_scores(spec, cells), np.diff(cells.density.stretch(cells.edges))
     trend = np.c_[np.full(cells.size, 30.0), scores, scores**2 / 2]
-    gaps = np.subtract.outer(scores, scores) / WAVE_LENGTH
-    smooth_part = trend @ trend.T + WAVE_HEIGHT**2 * np.exp(-(gaps**2) / 2)
-    usual = np.where(np.diff(cells.edges) == 1, SPIKE, ROUGHNESS) ** 2
+    gaps = np.subtract.outer(scores, scores) / tuning.WAVE_LENGTH
+    smooth_part = trend @ trend.T + tuning.WAVE_HEIGHT**2 * np.exp(-(gaps**2) / 2)
+    usual = np.where(np.diff(cells.edges) == 1, tuning.SPIKE_ROUGHNESS, tuning.BIN_ROUGHNESS) ** 2
     # The end cells reach out over the empty part of the range, and a blank is no value at all.
     filled = cells.size - spec.missing
     usual[[0, filled - 1, -1]] = 100.0
@@ -39,7 +40,7 @@ def smooth(spec: Number, cells: Cells, histograms: list[Measurement]) -> Floats:
 
 def _overlap(cells: Cells, histogram: Measurement) -> Floats:
     """The share of each cell that lies in each bin of the histogram."""
-    bins = cells.density.below(np.r_[histogram.table[0].starts, cells.edges[-1]])
+    bins = cells.density.below(np.r_[histogram.axes[0].starts, cells.edges[-1]])
     edges = cells.density.below(cells.edges)
     shared = np.minimum.outer(bins[1:], edges[1:]) - np.maximum.outer(bins[:-1], edges[:-1])
     return np.maximum(shared, 0) / cells.mass

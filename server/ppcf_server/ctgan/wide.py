@@ -1,6 +1,7 @@
-"""The wide discriminator: which tables of counts to ask for, and how finely to cut them.
+"""The wide discriminator: which marginals to ask for, and how finely to cut them.
 
-The tables are centred. Each then shows only what its columns do together, for much less noise.
+As in AIM (McKenna et al. 2022), a later round measures the cliques that the model fits worst. The marginals
+are centred. Each then shows only what its columns do together, for much less noise.
 """
 
 import math
@@ -10,109 +11,129 @@ from itertools import combinations, compress
 import numpy as np
 from scipy.special import chdtrc
 
-from ppcf_fed.data.schema import Category, Column, Schema
+from ppcf_fed.data.schema import Category, Column
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.encoding import Cells
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.tables import Axis, Table, row_length, shape
+from ppcf_server.ctgan import tuning
 from ppcf_server.ctgan.generator import GeneratorTrainer
 from ppcf_server.ctgan.plan import Plan
+from ppcf_server.ctgan.shrinkage import signal_shares
 from ppcf_server.oracle import MarginalOracle, Measurement
 
+Clique = tuple[int, ...]  # the columns of a marginal
+
 PURPOSE = "wide discriminators"
-SURVEY_SHARE = 0.6
-# A table's part of the survey, against a pair of predictors'. Single columns share theirs.
-WITH_OUTCOME, TRIPLE, ALL_SINGLES = 2.0, 0.1, 0.4
 MOST_PAIRS = 2_000
 GROUPS = (16, 12, 8, 6, 5, 4, 3, 2)  # into which a column may be cut
 SINGLE_GROUPS = 6
-MOST_TABLE_CELLS, MOST_CELLS = 1_500, 80_000  # in one table, and in one round
-# A table is cut so that its mean cell holds this many times the noise.
-SURVEY_SIGMAS, CLOSE_SIGMAS = 5.0, 2.5
+MOST_TABLE_CELLS, MOST_CELLS = 1_500, 80_000  # in one marginal, and in one round
 RESTARTS, TRAPPED = 2, 0.025  # at most so many, while a cell is off by this share of all rows, beyond noise
 FALSE_ALARM = 0.001  # the chance of seeing an interaction where there is none
 
 
 def train_wide(
-    oracle: MarginalOracle, trainer: GeneratorTrainer, schema: Schema, plan: Plan, random: np.random.Generator
+    oracle: MarginalOracle,
+    trainer: GeneratorTrainer,
+    plan: Plan,
+    focus: list[int],
+    random: np.random.Generator,
 ) -> bool:
     """Fits the generator, and tells whether some pair of columns bears on the outcome beyond its parts."""
+    schema, target = oracle.schema, oracle.schema.target_index
 
     @cache
     def axis(column: int, groups: int) -> Axis:
-        cells = trainer.encoding[column]
-        merged = merge_cells(
-            schema.specs[column], cells, GROUPS[0] if column == schema.target_index else groups
-        )
+        cells, spec = trainer.encoding[column], schema.specs[column]
+        whole = column == target or (column in focus and isinstance(spec, Category))
+        merged = merge_cells(spec, cells, GROUPS[0] if whole else groups)
         return Axis(column=column, starts=cells.edges[:-1], groups=merged, centred=bool(merged.any()))
 
-    def cut(sets: list[tuple[int, ...]], importance: Floats, share: float, sigmas: float) -> list[Table]:
-        """For each set of columns, the finest table that its part of the budget can fill."""
+    def cut(cliques: list[Clique], importance: Floats, share: float, sigmas: float) -> list[Table]:
+        """For each clique, the finest marginal that its part of the budget can fill."""
         cells = np.sqrt(importance / importance.sum()) / (sigmas * oracle.sigma(share))
-        tables = []
-        for columns, most in zip(
-            sets, np.minimum(cells, min(MOST_TABLE_CELLS, MOST_CELLS / len(sets))), strict=False
-        ):
-            choices = (tuple(axis(column, groups) for column in columns) for groups in GROUPS)
+        cells = np.minimum(cells, min(MOST_TABLE_CELLS, MOST_CELLS / len(cliques)))
+        tables: list[Table] = []
+        for clique, most in zip(cliques, cells, strict=False):
+            choices = (tuple(axis(column, groups) for column in clique) for groups in GROUPS)
             fitting = (table for table in choices if math.prod(shape(table)) <= most)
-            tables.append(next(fitting, tuple(axis(column, GROUPS[-1]) for column in columns)))
+            tables.append(next(fitting, tuple(axis(column, GROUPS[-1]) for column in clique)))
         return tables
 
-    # First a coarse look at each pair of columns, at how each pair bears on the outcome, and at each column.
-    pairs: list[tuple[int, ...]] = list(combinations(schema.predictors, 2))
-    pairs = [pairs[index] for index in random.permutation(len(pairs))[:MOST_PAIRS]]
-    with_outcome: list[tuple[int, ...]] = [(schema.target_index, column) for column in schema.predictors]
-    sets = [*with_outcome, *pairs, *((schema.target_index, *pair) for pair in pairs)]
+    # First a survey: a coarse look at each pair, at how each pair bears on the outcome, and at each column.
+    pairs: list[Clique] = list(combinations(schema.predictors, 2))
+    pairs = [pairs[index] for index in random.permutation(len(pairs))]
+    pairs = sorted(pairs, key=set(focus).isdisjoint)[:MOST_PAIRS]
+    with_outcome: list[Clique] = [(target, column) for column in schema.predictors]
+    cliques = [*with_outcome, *pairs, *((target, *pair) for pair in pairs)]
     singles: list[Table] = [(axis(column, SINGLE_GROUPS),) for column in range(len(schema.columns))]
-    importance = np.repeat([WITH_OUTCOME, 1, TRIPLE], [len(with_outcome), len(pairs), len(pairs)])
-    importance = np.r_[importance, [importance.sum() * ALL_SINGLES / len(singles)] * len(singles)]
-    share = plan.wide * SURVEY_SHARE
-    measured = oracle.measure(
-        PURPOSE, cut(sets, importance, share, SURVEY_SIGMAS) + singles, importance, share
-    )
+    focused = np.array([tuning.FOCUS if len(c) == 2 and set(c) & set(focus) else 1.0 for c in cliques])
+    kinds = [tuning.WITH_OUTCOME, 1, tuning.TRIPLE]
+    importance = focused * np.repeat(kinds, [len(with_outcome), len(pairs), len(pairs)])
+    importance = np.r_[importance, [importance.sum() * tuning.ALL_SINGLES / len(singles)] * len(singles)]
+    share = plan.wide * tuning.SURVEY
+    tables = cut(cliques, importance, share, tuning.SURVEY_SIGMAS)
+    measured = oracle.measure(PURPOSE, tables + singles, importance, share)
     of_pairs, of_triples = ([m for m in measured if len(m.table) == sides] for sides in (2, 3))
-    trainer.measurements += measured[len(sets) :]
+    trainer.measurements += measured[len(cliques) :]
     trainer.fit(plan.steps // 12)
     distances = _distances(trainer.generator, of_pairs)
-    trainer.measurements += of_pairs
+    trainer.measurements += _quietened(trainer.generator, of_pairs, clear=distances > 0)
     trainer.fit(plan.steps // 4)
-    beyond_pairs = _distances(trainer.generator, of_triples)
-    chances = [chdtrc(*_misfit(trainer.generator, m)) for m in compress(of_triples, beyond_pairs > 0)]
+    generator = trainer.generator
+    beyond_pairs = _distances(generator, of_triples)
+    chances = [chdtrc(*misfit(generator, m)) for m in compress(of_triples, beyond_pairs > 0)]
     trainer.measurements += compress(of_triples, beyond_pairs > 0)
 
     # Then a close look at those that showed most: pairs beyond independence, triples beyond their pairs.
-    distances = np.r_[distances, beyond_pairs] + 1e-9
-    chosen = np.argsort(-distances, kind="stable")[: np.clip((distances > 1e-9).sum(), 1, 2 * len(singles))]
+    distances = np.r_[distances, beyond_pairs] * focused + 1e-9
+    most = np.clip((distances > 1e-9).sum(), 1, int(tuning.CLOSE_PER_COLUMN * len(singles)))
+    chosen = np.argsort(-distances, kind="stable")[:most]
     importance, share = np.sqrt(distances[chosen]), plan.wide - share
-    close = cut([sets[index] for index in chosen], importance, share, CLOSE_SIGMAS)
+    close = cut([cliques[index] for index in chosen], importance, share, tuning.CLOSE_SIGMAS)
     trainer.measurements += oracle.measure(PURPOSE, close, importance, share)
-    # Without deep discriminators, the steps that they would have guided are taken here.
-    trainer.fit(plan.steps * 2 // 3 + (0 if plan.deep else plan.late_steps))
-    # An outcome such as `a xor b` can trap all components in one of its modes. A fresh start escapes.
+    trainer.fit(plan.steps * 2 // 3 if not plan.refinement else plan.steps // 3)
+    _escape_traps(trainer, plan)
+    return any(chance * len(of_triples) < FALSE_ALARM for chance in chances)
+
+
+def _quietened(independent: Generator, pairs: list[Measurement], clear: Floats) -> list[Measurement]:
+    """Most pairs are close to independent, so those that are not `clear` are shrunk towards that."""
+    freedoms, squares = np.array([misfit(independent, measured) for measured in pairs]).T
+    quiet = []
+    for measured, signal in zip(pairs, np.where(clear, 1, signal_shares(squares, freedoms)), strict=True):
+        expected = independent.table(measured.axes)
+        shares = expected + signal * (measured.shares - expected)
+        quiet.append(Measurement(measured.table, shares, measured.sigma * signal**0.25))
+    return quiet
+
+
+def _escape_traps(trainer: GeneratorTrainer, plan: Plan) -> None:
+    """An outcome such as `a xor b` can trap all components in one of its modes. A fresh start escapes."""
     for _ in range(RESTARTS):
         generator = trainer.generator
-        gaps = (np.abs(m.shares - generator.table(m.table)).max() - 5 * m.sigma for m in trainer.measurements)
+        gaps = (np.abs(m.shares - generator.table(m.axes)).max() - 5 * m.sigma for m in trainer.measurements)
         if max(gaps) < TRAPPED:
             break
         trainer.restart()
         trainer.fit(plan.steps, pace=0.5, simple_first=True)
         trainer.fit(plan.steps // 2, pace=0.3)
-    return any(chance * len(of_triples) < FALSE_ALARM for chance in chances)
 
 
 def _distances(generator: Generator, measurements: list[Measurement]) -> Floats:
-    """About how far each of the generator's tables is from the real one in L1, beyond what noise explains."""
+    """About how far each of the generator's marginals is from the real one in L1, beyond noise."""
     distances = []
     for measured in measurements:
-        freedom, squares = _misfit(generator, measured)
+        freedom, squares = misfit(generator, measured)
         excess = squares - freedom - 1.5 * (len(measured.table) - 1) * math.sqrt(2 * freedom)
         distances.append(measured.sigma * math.sqrt(max(excess, 0) * len(measured.shares)))
     return np.array(distances)
 
 
-def _misfit(generator: Generator, measured: Measurement) -> tuple[float, float]:
-    """The degrees of freedom, and the χ² of the generator's table from the noisy one."""
-    residuals = (measured.shares - generator.table(measured.table)).reshape(shape(measured.table))
+def misfit(generator: Generator, measured: Measurement) -> tuple[float, float]:
+    """The degrees of freedom, and the χ² of the generator's marginal from the noisy one."""
+    residuals = (measured.shares - generator.table(measured.axes)).reshape(shape(measured.table))
     for side, axis in enumerate(measured.table):
         residuals = residuals - axis.centred * residuals.mean(axis=side, keepdims=True)
     return residuals.size * row_length(measured.table) ** 2, np.square(residuals / measured.sigma).sum()

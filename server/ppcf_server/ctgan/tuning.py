@@ -1,0 +1,76 @@
+"""Every constant of the synthesizer that was chosen by experiment.
+
+They were chosen at ε = 1 with five hospitals, on nhanes, adult, gusto, ist, readmission and census, by
+changing one or two at a time and comparing detection and the two- and three-column distances over one to
+three runs. So they are good values and not best ones. Those under "Inherited" date from an earlier search, on
+nhanes, adult, stroke, heart and planted. docs/benchmarks.md has the tables, and the command that scores them.
+
+A mapping gives values at several signal-to-noise ratios: the noisy number of patients over the noise that the
+whole budget buys. That is about 1,000 for 4,000 patients at ε = 1. Values between are interpolated along its
+logarithm. It is public or already private, so nobody has to tune anything on their own rows.
+"""
+
+import math
+
+import numpy as np
+
+
+def at(signal_to_noise: float, points: dict[int, float]) -> float:
+    """The value of one of the mappings below."""
+    return float(np.interp(math.log(signal_to_noise), np.log(list(points)), list(points.values())))
+
+
+# Shares of the whole budget. The survey and the close round of the wide discriminators get what is left.
+ENCODING = {150: 0.34, 1_000: 0.27, 10_000: 0.17}
+REFINEMENT = {1_500: 0.0, 3_000: 0.15}
+COPULA = 0.01
+
+# The encoding
+EXACT_VALUES = {300: 0.1, 1_000: 0.25, 4_000: 0.45}  # the last round's part of the encoding's share
+DIGITS = 0.5  # the importance of a number's last digits, against a category's histogram
+LONG_LIST = 12  # categories, beyond which a list is counted again in the last round
+
+# The wide discriminators
+SURVEY = 0.6  # its part of their share
+ALL_SINGLES = 0.4  # the importance of all single columns in the survey, against all larger marginals
+FOCUS = 10.0  # the importance of a pair with a column of `synthesizer.focus`, against any other pair
+CLOSE_PER_COLUMN = 2.0  # marginals in the close round
+
+# The rounds of refinement
+ROUNDS = 2
+PAIRS_PER_COLUMN, TREES_PER_COLUMN = 0.2, 0.25  # in each round
+TREE_PART = 0.35  # of the first round
+TREE_PARTS = (0.1, 0.7)  # the least and the most that they can earn in a later one
+PAIR_SIGMAS, TREE_SIGMAS = 2.5, 3.0  # a marginal is cut so that its mean cell holds this many times the noise
+MOST_LEAVES = 32
+LEAST_INFORMATION = 0.02  # nats, of a tree about its column
+
+# The links
+LINK_ROWS = 16_000
+PASSES = 3
+LEAST_EVIDENCE = 4.0  # in log-likelihood, for a marginal to get factors
+# A cell's prior chance of being impossible falls from this at a lift of zero to nothing at this lift.
+IMPOSSIBLE, POSSIBLE_LIFT = 0.7, 0.4
+
+# The copula
+STRONG_CORRELATION = 0.3
+CORRELATION_SPREAD = 0.3  # the prior standard deviation of a correlation within a component
+
+# The generator's networks
+MEMBERS = {1_000: 2, 3_000: 4}
+COMPONENTS = {1_000: 64, 4_000: 128}  # of each member
+STEPS = {1_000: 240, 15_000: 360}
+DEPENDENCE_PRICE = {150: 25, 1_000: 110}  # in log-likelihood, for each nat that a component tells of a column
+LATENT = 48
+
+# Inherited
+HIDDEN, LEARNING_RATE = 64, 0.02
+CELL_ROUGHNESS = 0.15  # how freely one cell of a number moves in the network, against the smooth shapes
+ZOOM_ROUNDS = (0.4, 0.25, 0.35)  # their parts of the encoding's share, before its last round
+SIGMAS_PER_BIN = 3.0
+NUMBER_IMPORTANCE = 2.0  # of a number's histogram, against a category's
+WAVE_HEIGHT, WAVE_LENGTH = 0.3, 0.7  # of the prior on a number's log density, along normal scores
+BIN_ROUGHNESS, SPIKE_ROUGHNESS = 0.06, 0.15  # in that prior, of a band and of a single value
+WITH_OUTCOME, TRIPLE = 2.0, 0.1  # importances in the survey, against a pair of predictors
+SURVEY_SIGMAS, CLOSE_SIGMAS = 5.0, 2.5
+DEEP = {1_000: 0.01, 10_000: 0.02}  # their share beside wide ones, by the ratio over √hospitals
