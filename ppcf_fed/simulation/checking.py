@@ -84,7 +84,7 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
         parts = {
             "column histograms": plan.encoding,
             "wide discriminators": plan.wide,
-            "learned discriminators": plan.refinement,
+            "refinement": plan.refinement,
             "deep discriminators": plan.deep,
             "correlations": plan.copula,
         }

@@ -17,6 +17,8 @@ PURPOSES = {
     "row count": "How many patients there are in all, which sets the rest of the plan",
     "column histograms": "Where each column's values lie",
     "wide discriminators": "Small tables of counts that show how columns go together",
+    "refinement": "Finer tables, and decision trees that look for what the first ones missed",
+    "correlations": "How closely strongly correlated numbers go together",
     "hospital sizes": "How much weight each hospital's network gets",
     "deep discriminators": "A network in each hospital that tells real rows from synthetic ones",
     "marginals for the synthesizer": "Tables of counts that the synthesizer asked for",

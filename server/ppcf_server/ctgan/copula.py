@@ -1,8 +1,8 @@
 """Tight correlations between numbers, from how far apart their normal scores lie in real rows.
 
 For scores a and b, Var(a - b) = Var a + Var b - 2 Cov(a, b). Hospitals count the rows whose gap a - b lies
-within ±h, and for a normal gap that share is 2Φ(h / sd) - 1. The noise in it is a share of 1 - ρ and not of
-ρ, so the tighter a correlation, the better it is measured.
+within ±h, and for a normal gap that share is 2Φ(h / sd) - 1. The noise in it is a share of 1 - r and not of
+r, so the tighter a correlation, the better it is measured.
 """
 
 import numpy as np
@@ -53,7 +53,7 @@ def train_copula(
     columns, places = np.unique(np.array(pairs)[:, :2], return_inverse=True)
     (first, second), signs = places.reshape(-1, 2).T, np.array(pairs)[:, 2]
     spreads = np.array([_spread_within(generator, column, numbers[column]) for column in columns])
-    slopes = 2 * signs * spreads[first] * spreads[second]  # by which a gap's variance falls as ρ rises
+    slopes = 2 * signs * spreads[first] * spreads[second]  # by which a gap's variance falls as r rises
     correlations = np.eye(len(columns))
     for step in range(STEPS):
         rows = generator.sample(ROWS, np.random.default_rng(seed)) if step else rows

@@ -22,7 +22,7 @@ from ppcf_server.ctgan.trees import TreeGrower
 from ppcf_server.ctgan.wide import GROUPS, merge_cells
 from ppcf_server.oracle import MarginalOracle, Measurement
 
-PURPOSE = "learned discriminators"
+PURPOSE = "refinement"
 MOST_GROUPS = 100  # of a list of categories
 MOST_LINKED_CELLS = 300
 SPLIT_GROUPS, VALUE_GROUPS = 8, 8  # of a number that a tree splits on, and of one that it foretells
@@ -144,7 +144,7 @@ class Refinement:
         return [table for _, table in grown], importance / max(importance.sum(), 1e-9)
 
     def _splits(self, column: int) -> list[Axis]:
-        """The ways in which a tree may split on a column: at a band of a number, or on one common category."""
+        """How a tree may split on a column: at a band of a number, or on one common category."""
         whole = self._axis(column, SPLIT_GROUPS)
         if isinstance(self._specs[column], Category) and whole.size > 2:
             shares = np.bincount(whole.groups, self._trainer.encoding[column].mass)

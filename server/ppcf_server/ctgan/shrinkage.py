@@ -61,8 +61,8 @@ def shrink(
 def frequencies(observed: Floats, sigma: float) -> Floats:
     """The shares of a list's categories, adding up to one, from their noisy shares.
 
-    Each share has the prior Gamma(α, rate), whose spike at zero keeps noise out of rare categories. The rate
-    is set so that the posterior means add up to one, and α is averaged over a grid by its likelihood.
+    Each share has the prior Gamma(shape, rate), whose spike at zero keeps noise out of rare categories. The rate
+    is set so that the posterior means add up to one, and shape is averaged over a grid by its likelihood.
     """
     # Each category is integrated over its own grid: fine towards zero, and even around what was seen.
     near_zero = np.geomspace(1e-6, 1, 24) * np.maximum(observed - 4 * sigma, 0.3 * sigma)[:, None]

@@ -32,7 +32,7 @@ def last_digit_axis(column: int, spec: Number) -> Axis:
 
 
 def digit_weights(spec: Number, measured: Measurement) -> Floats:
-    """The posterior mean weight of each last digit of a code, if each value is rounded in one of a few ways."""
+    """The posterior mean weight of each last digit, if each value is rounded in one of a few ways."""
     patterns, log_prior = _digit_patterns()
     patterns, seen = np.roll(patterns, -spec.first % 10, axis=1), measured.shares[:10]
     total = np.clip(1 - measured.shares[10:].sum() / 2 + (seen.sum() - 1) / 2, measured.sigma, 1)

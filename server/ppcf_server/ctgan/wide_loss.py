@@ -19,7 +19,7 @@ from ppcf_server.oracle import Measurement
 
 
 class WideLoss:
-    """The sum over members of Σ ((model's share - noisy share) / σ)² / 2."""
+    """The sum over members of Σ ((model's share - noisy share) / noise)² / 2."""
 
     def __init__(self, encoding: Encoding, measurements: list[Measurement]) -> None:
         trees = [m for m in measurements if isinstance(m.table[0], Tree)]
@@ -86,14 +86,12 @@ class _Trees:
         starts, known, boxes, values, cells = offsets(encoding), dict[bytes, int](), [], [], []
 
         def spread(column: int, own: Floats) -> Floats:
-            return np.pad(
-                own, [(starts[column], starts[-1] - starts[column + 1])] + [(0, 0)] * (own.ndim - 1)
-            )
+            return np.pad(own, [(starts[column], starts[-1] - starts[column + 1]), (0, 0)][: own.ndim])
 
         for measured in measurements:
             tree, value = measured.table[0], measured.axes[-1]
             assert isinstance(tree, Tree)
-            cells.append(_cells(measured).T + [len(boxes), sum(groups.shape[1] for groups in values)])
+            cells.append(np.add(_cells(measured).T, (len(boxes), sum(part.shape[1] for part in values))))
             values.append(spread(value.column, grouping(encoding, value)))
             for box in _boxes(encoding, tree):
                 masks = (spread(column, mask).astype(np.float32).tobytes() for column, mask in box.items())
