@@ -203,7 +203,7 @@ class Number(_Column):
         if self.listed:
             return bisect_left(self.listed, low), bisect_right(self.listed, high) - 1
         least, most = (Decimal(repr(float(end))) * self.scale - self.first for end in (low, high))
-        return math.ceil(min(max(least, 0), self.levels)), math.floor(max(min(most, self.levels - 1), -1))
+        return math.ceil(least.max(0).min(self.levels)), math.floor(most.min(self.levels - 1).max(-1))
 
     def positions(self, values: Floats) -> Floats:
         """Where values lie along the codes: between two if need be, or beyond the first or the last."""
@@ -438,4 +438,4 @@ class Schema(Frozen):
 
     def labels(self, codes: Codes) -> NDArray[np.bool_]:
         """Which rows have one of the `positives`."""
-        return np.equal.outer(codes[:, self.target_index], self.positive_codes).any(axis=1)
+        return np.asarray(np.equal.outer(codes[:, self.target_index], self.positive_codes).any(axis=1))

@@ -13,7 +13,8 @@ from ppcf_fed.data.rules.keeping import draw_keeping
 from ppcf_fed.data.schema import Schema
 from ppcf_fed.federation.tallies import Digit, Slots, Tallies, slots_of, tallied
 from ppcf_fed.privacy.noise import GRID
-from ppcf_server.discovery.search import find_rules, row_weights
+from ppcf_server.discovery.search import find_rules
+from ppcf_server.discovery.sharing import row_weights
 
 ROWS, WHOLE_NOISE = 5000, 4.7
 
@@ -148,5 +149,5 @@ def test_row_weights_undo_the_sharing_of_a_row_among_its_tallies():
     )
     slots = slots_of(query.read(SMALL), codes, SMALL)
     readings = tallied(slots, query.sizes) / GRID / len(codes)
-    weights = row_weights(query.tallies, slots, list(readings[:, None]), sigma=1e-4)
+    weights = row_weights(query.read(SMALL), slots, list(readings[:, None]), sigma=1e-4)
     assert readings / weights == pytest.approx([0.5, 0.4, 0.2, 0.1], abs=0.01)

@@ -62,7 +62,9 @@ class Rulebook:
         """For each derived column, the free columns that it follows from."""
         for column, derivation in self.derivations.items():
             self.follows[column] = self._free(derivation.expression.columns)
-        self.rules = [Rule(text, self._free(reads), *rest) for text, reads, *rest in self._tests]
+        self.rules = [
+            Rule(text, self._free(reads), is_found, test) for text, reads, is_found, test in self._tests
+        ]
         self._read = sorted({column for _, reads, _, _ in self._tests for column in reads})
 
     def __bool__(self) -> bool:
@@ -120,10 +122,10 @@ class Rulebook:
         if found.rule is not None:
             self._require(found.rule, found.words, found=True)
             return
-        if found.column not in self._columns or self.names.index(found.column) in self._sources():
+        name = found.column or ""
+        if name not in self._columns or (column := self.names.index(name)) in self._sources():
             raise ValueError("it names no free column")
-        column = self.names.index(found.column)
-        expression = self._expression(found.column, found.formula, found.lookup, or_blank=True)
+        expression = self._expression(name, found.formula, found.lookup, or_blank=True)
         self._derive(Derivation(column, self.specs[column], expression, False, found.tolerance), found.words)
 
     def _expression(

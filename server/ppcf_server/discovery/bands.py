@@ -1,5 +1,6 @@
 """Categories that mark bands of a number, such as a flag for a threshold, and blanks that do."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ MOST_BANDS, MOST_CANDIDATES = 8, 20
 FAINT = 0.65  # synthetic rows must be on the wrong side less than this many times as often as by chance
 WINDOW = 0.1  # the share of rows on either side of the first guess within which a threshold is sought
 MISJUDGED = 0.35  # the relative error of the synthetic share of rows between two thresholds
+NEXT_TO = 0.005  # the share of rows between two thresholds that a count of one also tests the other
 ROUND = np.array([digit * 10**power for power in range(12) for digit in (1, 5)])
 
 
@@ -77,13 +79,21 @@ class _Threshold:
             variance = reading.sigma**2 + (MISJUDGED * expected) ** 2
             self.log_chances -= ((reading.shares[0] - expected) ** 2 / variance + np.log(variance)) / 2
 
+    def overlap(self, by_chance: float) -> Evidence:
+        """The lesser count of each round, which a true rule leaves empty whatever the guess."""
+        evidence = Evidence(by_chance, LIKELY)
+        for _, early, late in self.rounds:
+            evidence = evidence.plus(*min((early.shares[0], early.sigma), (late.shares[0], late.sigma)))
+        return evidence
+
     def evidence(self, by_chance: float) -> Evidence:
-        """The breaches that the distance from each guess to the best one does not explain."""
+        """The breaches of the rounds whose guess was the best one, or next to it."""
         evidence = Evidence(by_chance, LIKELY)
         for guess, early, late in self.rounds:
-            gap = abs(self.below[guess] - self.below[self.best])
-            sigma = float(np.linalg.norm([early.sigma, late.sigma, MISJUDGED * gap]))
-            evidence = evidence.plus(early.shares[0] + late.shares[0] - gap, sigma)
+            if (gap := abs(self.below[guess] - self.below[self.best])) <= NEXT_TO:
+                evidence = evidence.plus(
+                    early.shares[0] + late.shares[0] - gap, math.hypot(early.sigma, late.sigma)
+                )
         return evidence
 
 
@@ -137,7 +147,7 @@ class _Bands(Candidate):
     def survives(self, readings: list[Reading]) -> bool:
         for threshold, early, late in zip(self._thresholds, readings[::2], readings[1::2], strict=True):
             threshold.learn(early, late)
-        return not any(threshold.evidence(self.by_chance).refutes for threshold in self._thresholds)
+        return not any(threshold.overlap(self.by_chance).refutes for threshold in self._thresholds)
 
     def verdict(self) -> Found | None:
         confirmed = all(threshold.evidence(self.by_chance).confirms for threshold in self._thresholds)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppcf_fed.data.rules.expressions import Language, quoted
 from ppcf_fed.data.rules.found import Found
+from ppcf_fed.data.rules.rule import Mask
 from ppcf_fed.data.schema import Codes, Number, Rows, Schema
 from ppcf_fed.federation.tallies import Tally
 from ppcf_fed.frozen import Floats
@@ -67,6 +68,10 @@ class Background:
     def title(self, column: int) -> str:
         """As a sentence spells it."""
         return self.schema.title(self.schema.names[column])
+
+    def by_chance(self, condition: str) -> Mask:
+        """The shuffled rows that meet a condition."""
+        return np.asarray(self.language.condition(condition).of(self._shuffled_rows) == 1)
 
     def shares(self, condition: str) -> tuple[float, float]:
         """The share of the synthetic rows that meet a condition, and that of the shuffled ones."""
@@ -153,11 +158,10 @@ class Fixed(Candidate):
     """A rule with nothing to learn but how many rows break it."""
 
     def __init__(self, found: Found, breach: str, evidence: Evidence, precedence: tuple[float, ...]) -> None:
-        self.evidence, self.precedence = evidence, precedence
-        self._found, self._breach = found, breach
+        self.breach, self.evidence, self.precedence, self._found = breach, evidence, precedence, found
 
     def tallies(self) -> list[Tally]:
-        return [self._breach]
+        return [self.breach]
 
     def survives(self, readings: list[Reading]) -> bool:
         self.evidence = self.evidence.plus(readings[0].shares[0], readings[0].sigma)

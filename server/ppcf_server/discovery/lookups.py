@@ -34,7 +34,7 @@ def propose_lookups(background: Background) -> Iterator[Candidate]:
     }
     entropies = {column: _entropy(cells[column]) for column in cells}
     keys = [c for c in cells if specs[c].levels <= (MOST_NUMBERS, math.inf)[isinstance(specs[c], Category)]]
-    best = {}
+    best: dict[int, tuple[float, int]] = {}
     for column in background.free:
         for key in keys:
             # A function has no more entropy than its argument. Of two equals, the later one follows.

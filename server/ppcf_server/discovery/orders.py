@@ -27,10 +27,10 @@ def propose_orders(background: Background) -> Iterator[Candidate]:
         if not alike or not (either_blank or (lower[low] <= upper[high]).all()):
             continue
         small, large = background.rows[:, low], background.rows[:, high]
-        by_chance, ties = (float(test(small[1:], large[:-1]).mean()) for test in (np.greater, np.equal))
+        by_chance, ties = float(np.mean(small[1:] > large[:-1])), float(np.mean(small[1:] == large[:-1]))
         synthetic = float(np.mean(small > large))
         if by_chance >= background.telling(PLAUSIBLE) and synthetic < min(
-            0.9 * by_chance, np.mean(small < large)
+            0.9 * by_chance, float(np.mean(small < large))
         ):
             tested.append((synthetic / by_chance, low, high, by_chance, ties))
     for _, low, high, by_chance, ties in sorted(tested)[:MOST_ORDERS]:

@@ -7,16 +7,24 @@ import numpy as np
 from ppcf_fed.data.rules.book import Rulebook
 from ppcf_fed.data.rules.found import Found
 from ppcf_fed.data.rules.keeping import Sampler, draw_keeping
+from ppcf_fed.data.rules.rule import Mask
 from ppcf_fed.data.schema import Codes, Schema
-from ppcf_fed.federation.tallies import MAX_CELLS, MAX_CHARACTERS, MAX_TALLIES, Tallies, Tally, slots_of
-from ppcf_fed.frozen import Floats, Ints
+from ppcf_fed.federation.tallies import MAX_CELLS, MAX_CHARACTERS, MAX_TALLIES, Tallies, slots_of
 from ppcf_fed.privacy.noise import GRID
 from ppcf_server.budget import RULES
 from ppcf_server.discovery.bands import propose_bands
-from ppcf_server.discovery.candidate import CONFIRMING_SIGMAS, WIDEST_DOUBT, Background, Candidate, Reading
+from ppcf_server.discovery.candidate import (
+    CONFIRMING_SIGMAS,
+    WIDEST_DOUBT,
+    Background,
+    Candidate,
+    Fixed,
+    Reading,
+)
 from ppcf_server.discovery.formulas import propose_formulas
 from ppcf_server.discovery.lookups import LearnedLookup, propose_lookups
 from ppcf_server.discovery.orders import propose_orders
+from ppcf_server.discovery.sharing import row_weights
 from ppcf_server.discovery.traits import propose_among_traits
 from ppcf_server.discovery.values import propose_values
 from ppcf_server.oracle import LEAST_SIGMA, MarginalOracle
@@ -60,8 +68,10 @@ def find_rules(
         candidates += _survivors(oracle, background, list(propose_formulas(background)), SCREEN)
     if schema.rulebook:
         candidates = [candidate for candidate in candidates if not _is_declared(background, candidate)]
-    for _ in range(ROUNDS):
+    for round_ in range(ROUNDS):
         candidates = _survivors(oracle, background, candidates, RULES)
+        if round_ == 1:
+            candidates = _without_echoes(background, candidates)
     schema = _with_values(schema, lookups)
     verdicts = [candidate.verdict() for candidate in sorted(candidates, key=lambda c: c.precedence)]
     return schema, _distinct(schema, [found for found in verdicts if found], background.shuffled)
@@ -85,6 +95,24 @@ def _is_declared(background: Background, candidate: Candidate) -> bool:
     return all(isinstance(tally, str) and not background.shares(tally)[0] for tally in candidate.tallies())
 
 
+def _without_echoes(background: Background, candidates: list[Candidate]) -> list[Candidate]:
+    """A rule that a promising one implies would only share its breaches, and so hide them."""
+    kept, covered = [], dict[frozenset[int], Mask]()
+    for candidate in sorted(candidates, key=lambda candidate: candidate.precedence):
+        if isinstance(candidate, Fixed):
+            columns = frozenset(background.language.condition(candidate.breach).columns)
+            breaches = background.by_chance(candidate.breach)
+            others = np.any(
+                [breaches & False, *(rows for among, rows in covered.items() if among & columns)], axis=0
+            )
+            if (breaches & ~others).sum() < 0.01 * breaches.sum():
+                continue
+            if candidate.evidence.share < candidate.evidence.sigma:
+                covered[columns] = covered.get(columns, breaches) | breaches
+        kept.append(candidate)
+    return kept
+
+
 def _affordable(candidates: list[Candidate]) -> list[Candidate]:
     """As many as a hospital will take in one request."""
     taken, room = [], np.array([MAX_TALLIES, MAX_CHARACTERS, MAX_CELLS])
@@ -102,38 +130,17 @@ def _survivors(
     if not (candidates := _affordable(candidates)):
         return []
     asked = [candidate.tallies() for candidate in candidates]
-    query = Tallies(tallies=[tally for tallies in asked for tally in tallies])
+    query = Tallies(tallies=[tally for own in asked for tally in own])
     noisy = oracle.federation.sum(PURPOSE, query, share)
     parts = np.split(noisy.values / GRID / oracle.rows, np.cumsum(query.sizes)[:-1])
     sigma = float(np.hypot(noisy.sigma / GRID, LEAST_SIGMA) / oracle.rows)
-    slots = slots_of(query.read(oracle.schema), background.codes[: ROWS // 2], oracle.schema)
-    weights = row_weights(query.tallies, slots, parts, sigma)
+    tallies = query.read(oracle.schema)
+    weights = row_weights(
+        tallies, slots_of(tallies, background.codes[: ROWS // 2], oracle.schema), parts, sigma
+    )
     readings = (Reading(part / weight, sigma / weight) for part, weight in zip(parts, weights, strict=True))
     pairs = zip(candidates, asked, strict=True)
-    return [
-        candidate for candidate, tallies in pairs if candidate.survives(list(islice(readings, len(tallies))))
-    ]
-
-
-def row_weights(tallies: list[Tally], slots: Ints, readings: list[Floats], sigma: float) -> Floats:
-    """What a real row counted for in each tally: the mean of 1/√m over its rows, which meet m tallies.
-
-    Synthetic rows say which tallies are met together, and the readings how often each condition is.
-    """
-    met = (slots >= 0).astype(np.float32)
-    synthetic = met.mean(axis=1)
-    is_table = np.array([not isinstance(tally, str) for tally in tallies])
-    seen = np.array([reading[0] if reading[0] > 2 * sigma else 0 for reading in readings])
-    among = met + 1 / met.shape[1]  # where no synthetic row meets a tally, all stand in
-    weights = np.ones(len(tallies))
-    for _ in range(4):
-        real = np.where(is_table, synthetic, np.minimum(seen / weights, 1))
-        if_met = np.minimum(real / np.maximum(synthetic, 1e-9), 1)
-        if_not = np.maximum(real - synthetic, 0) / np.maximum(1 - synthetic, 1e-9)
-        chances = met * (if_met - if_not)[:, None].astype(np.float32) + if_not[:, None].astype(np.float32)
-        others = np.maximum(chances.sum(axis=0) - chances, 0)
-        weights = (among / np.sqrt(1 + others)).sum(axis=1) / among.sum(axis=1)
-    return weights
+    return [candidate for candidate, own in pairs if candidate.survives(list(islice(readings, len(own))))]
 
 
 def _with_values(schema: Schema, lookups: list[LearnedLookup]) -> Schema:
