@@ -97,7 +97,7 @@ def _ours(dataset: Dataset, epsilon: float, seed: int, settings: dict[str, Any])
     scenario = load_scenario(dataset.scenario(epsilon, seed), settings.items())
     release = federate(scenario, load_cohort(scenario).hospitals).release
     seconds = time.process_time() - start
-    rows = next(sample_batches(release, SCORED_ROWS, seed, {}))  # the rows of synthetic.csv
+    rows = next(sample_batches(release, SCORED_ROWS, seed, {}))
     return score(dataset, rows) | {
         "classifier_auc": evaluation.auc(Task(release), dataset.test),
         "cpu_seconds": seconds,

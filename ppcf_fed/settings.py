@@ -77,8 +77,8 @@ class Synthesizer(_Plugged):
     """dp-ctgan, one of the baselines dp-gan, dp-wgan and dp-cgan, or an installed plug-in."""
     discriminators: Literal["both", "wide", "deep"] = "both"
     """Which discriminators dp-ctgan trains: marginals (wide), networks (deep) or both."""
-    rows: Annotated[int, Field(ge=1, le=MAX_SYNTHETIC_ROWS)] = 20_000
-    """How many rows synthetic.csv has."""
+    rows: Annotated[int, Field(ge=1, le=MAX_SYNTHETIC_ROWS)] | None = None
+    """How many rows synthetic.csv has. By default, the noisy number of patients."""
     focus: Annotated[tuple[Name, ...], Field(max_length=3)] = added(())
     """Columns by which users will break results down. Their marginals get more of dp-ctgan's budget."""
     find_rules: bool = added(True)

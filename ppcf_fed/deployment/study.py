@@ -3,12 +3,10 @@
 STUDY = "study.yaml"
 
 TEMPLATE = """\
-# What the next run trains. These sections, and `classifier` and `seed`, are as in a scenario.
+# What the next run trains. This section, and `synthesizer`, `classifier` and `seed`, are as in a scenario.
 privacy:
   epsilon: 1
   delta: 1e-6
   trust: secure
   colluding: 1
-synthesizer:
-  rows: 20000
 """

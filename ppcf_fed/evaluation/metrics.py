@@ -19,6 +19,7 @@ from ppcf_fed.release.model import Release
 from ppcf_fed.release.sampling import sample_batches
 
 METRICS_VERSION = 1
+SCORED_ROWS = 20_000  # whatever the size of synthetic.csv, so that runs can be compared
 BANDS = 12
 CATEGORIES_SHOWN = 12
 MOST_ASKED, MOST_ASKED_IN_GROUPS = 200, 1_000  # test patients whose answers are sought
@@ -40,7 +41,7 @@ def release_figures(
 ) -> Figures:
     release, task = provider.release, provider.task
     baseline = Task(without_noise) if without_noise else None
-    synthetic = next(sample_batches(release, release.manifest.rows, release.manifest.seed, {}))
+    synthetic = next(sample_batches(release, SCORED_ROWS, release.manifest.seed, {}))
     return {
         "classifier": classifier_figures(task, test),
         **({"without_noise": classifier_figures(baseline, test)} if baseline else {}),

@@ -24,6 +24,17 @@ MANIFEST, LAYOUT, WEIGHTS = "manifest.json", "model.json", "model.safetensors"
 LEDGER, EVALUATION, CHECKSUMS = "ledger.json", "evaluation.json", "SHA256SUMS"
 
 
+class Procedure(Frozen):
+    """What it takes to run the protocol again, beyond the manifest's other fields and the schema's draft."""
+
+    hospitals: Annotated[int, Field(ge=1)]  # that stayed to the end
+    hospitals_per_patient: int
+    noise: Annotated[float, Field(ge=0)]  # in patients: that of one count which costs the whole budget
+    # The keys of a scenario's two sections.
+    synthesizer: dict[str, Any]
+    classifier: dict[str, Any]
+
+
 class Manifest(Frozen):
     format_version: int = FORMAT_VERSION
     private: bool
@@ -37,6 +48,9 @@ class Manifest(Frozen):
     # Names for the reader, by which nothing is looked up. Format 1 has neither.
     synthesizer: str | None = None
     classifier: str | None = None
+    # Format 1 has neither of these.
+    patients: Annotated[int, Field(ge=1)] | None = added(None)  # the noisy count, never the true one
+    procedure: Procedure | None = added(None)
     # Of synthetic.csv.
     rows: int = 20_000
     seed: int = 0

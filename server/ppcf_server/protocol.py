@@ -4,8 +4,9 @@ import numpy as np
 
 from ppcf_fed.data.rules.book import Rulebook
 from ppcf_fed.plugins import registry
-from ppcf_fed.release.model import LEDGER, Manifest, Model, Release
+from ppcf_fed.release.model import LEDGER, Manifest, Model, Procedure, Release
 from ppcf_fed.release.spending import Spending
+from ppcf_fed.settings import MAX_SYNTHETIC_ROWS
 from ppcf_server.budget import ROW_COUNT, RULES, SYNTHESIZER, shortage
 from ppcf_server.discovery.search import can_find_rules, find_rules
 from ppcf_server.federation import Federation
@@ -57,7 +58,15 @@ def train(federation: Federation) -> Release:
         warning=shortage(oracle.rows, oracle.whole_noise, len(schema.columns), min(positive, 1 - positive)),
         synthesizer=training.synthesizer.kind,
         classifier=training.classifier.kind,
-        rows=training.synthesizer.rows,
+        patients=round(oracle.rows),
+        procedure=Procedure(
+            hospitals=len(federation.members),
+            hospitals_per_patient=training.limit.hospitals_per_patient,
+            noise=oracle.whole_noise,
+            synthesizer=training.synthesizer.model_dump(mode="json", exclude={"rows"}),
+            classifier=training.classifier.model_dump(mode="json"),
+        ),
+        rows=training.synthesizer.rows or min(round(oracle.rows), MAX_SYNTHETIC_ROWS),
         seed=training.seed,
     )
     # The others' rows keep their own outcomes, so that they are compared as their authors made them.

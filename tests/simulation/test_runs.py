@@ -49,7 +49,7 @@ def test_the_release_holds_only_what_it_should(quickstart):
     for name in ("manifest.json", "summary.txt", "model.json"):
         assert not any(secret in release[name] for secret in (b"4136", b"4,136", b"train.csv", b"auc"))
     synthetic = quickstart.folder / "release/synthetic.csv"
-    assert len(quickstart.predict(synthetic)) == 20_000  # so every row obeys the schema
+    assert len(quickstart.predict(synthetic)) == quickstart.manifest.patients  # so every row obeys the schema
     assert list(pd.read_csv(synthetic)) == list(pd.read_csv(BUNDLED / "nhanes/train.csv"))
 
 
