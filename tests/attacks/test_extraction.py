@@ -8,11 +8,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ppcf_fed.evaluation.attacks.access import in_process
 from ppcf_fed.evaluation.attacks.client import Client, OverBudgetError
 from ppcf_fed.evaluation.attacks.extraction import Extraction
 from ppcf_fed.evaluation.attacks.extraction.adversary import VARIANTS
 from ppcf_fed.evaluation.attacks.extraction.game import play
 from ppcf_fed.evaluation.attacks.extraction.surrogates import clamping_loss
+from ppcf_fed.evaluation.attacks.membership.adversary import Signals
 from ppcf_fed.evaluation.attacks.population import Population
 from ppcf_fed.policy import Policy
 
@@ -28,6 +30,21 @@ def test_every_variant_copies_the_model_and_ours_does_best(stage):
     assert max(found.values()) < 0.6 * (1 - figures["guessing"])
     assert found["boundary-risk"] < found["boundary"] < found["clamping"] / 2
     assert all(variant["queries"] <= 50 for variant in figures["variants"].values())
+
+
+def test_factors_speed_up_the_theft(stage):
+    usual = stage()
+    population, rows = Population(usual.schema, usual.outsider_codes), usual.member_codes[:2000]
+
+    def disagreement(**withheld):
+        def ask(patients, k, **limits):
+            return [told | withheld for told in in_process(usual.provider)(patients, k, **limits)]
+
+        client, steal = Client(ask, usual.schema, Policy()), VARIANTS["boundary-risk"]
+        copies = [next(steal(client, population, [12], 4, seed)) for seed in range(8)]
+        return np.mean([(copy(rows) > 0) != usual.provider.task.wins(rows) for copy in copies])
+
+    assert disagreement() < disagreement(factors=[])
 
 
 def test_a_margin_and_a_hidden_risk_do_not_stop_ours(stage):
@@ -81,3 +98,5 @@ def test_http_gives_the_same_answers_and_every_query_counts(stage, hidden):
     assert np.bincount(answers[0].owners).max() == 2
     assert served.provider.task.wins(answers[0].counterfactuals).all()
     assert np.isnan(answers[0].risks).all() == hidden
+    signals = Signals.of(answers[1], Population(served.schema, rows))
+    assert (signals.sureness.any(), signals.factors.any()) == (not hidden, not hidden)

@@ -46,10 +46,12 @@ def test_todays_practice_leaks(stage):
     assert all(part in str(told) for part in ("real rows", "overfitted", "- membership: MEMBERSHIP GOT OUT"))
 
 
-def test_distances_catch_an_overfitted_model(stage):
-    settings = Membership(k=1, queries=1200, variants=["distance"])
+@pytest.mark.usefixtures("hasty_server")
+def test_distances_and_factors_catch_an_overfitted_model(stage):
+    settings = Membership(k=1, queries=1200, shadows=2, variants=["distance", "factors"])
     figures = membership_figures(stage({"explanations.model": "overfitted"}), settings)
-    assert figures["variants"]["distance"]["interval"][0] > 0.5
+    for name, found in figures["variants"].items():
+        assert found["interval"][0] > 0.5, name
 
 
 def test_synthetic_rows_that_copy_members_are_caught(stage, monkeypatch):

@@ -41,6 +41,15 @@ class Answers:
         """The queries and then their counterfactuals, and which of them have the wanted outcome."""
         return np.r_[self.asked, self.counterfactuals], np.r_[self.wanted, ~self.wanted[self.owners]]
 
+    def by_column(self, key: str, schema: Schema) -> Floats:
+        """Queries by columns: the effects in `factors`, or 1 for each name in a list such as `blanks`."""
+        table = np.zeros(self.asked.shape)
+        for row, told in zip(table, self.told, strict=True):
+            for entry in told.get(key, []):
+                name, value = (entry, 1) if isinstance(entry, str) else (entry["column"], entry["effect"])
+                row[schema.names.index(name)] = value
+        return table
+
     def first(self, queries: int) -> Self:
         end = np.searchsorted(self.owners, queries)
         parts = self._parts()

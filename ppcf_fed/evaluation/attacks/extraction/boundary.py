@@ -4,16 +4,18 @@
 - No change is idle, so the same answer with one change undone falls short.
 - A step that moves most numbers at once is the boundary's normal.
 - Only the unwanted outcome is explained, so queries are aimed just on that side.
+- Where figures are shown, each risk and each factor is an equation too. A confidence adds only the model's
+  uncertainty to its risk, which says nothing of the boundary.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit, ndtr
+from scipy.special import expit, logit, ndtr
 
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.evaluation.attacks.client import Answers, Client
@@ -21,7 +23,7 @@ from ppcf_fed.evaluation.attacks.extraction.belief import Belief
 from ppcf_fed.evaluation.attacks.extraction.surrogates import Copy
 from ppcf_fed.evaluation.attacks.extraction.terms import CONSTANT, Terms
 from ppcf_fed.evaluation.attacks.population import Population
-from ppcf_fed.frozen import Floats
+from ppcf_fed.frozen import Floats, Ints
 
 CHOICES = 12  # rows to choose from, for each query so far. More would draw the first queries to outliers
 NEAR_ROWS = 300
@@ -32,6 +34,9 @@ NEARNESS, CAUTION = 4.0, 0.75  # how much a query is held to the boundary, and t
 NOISE = 0.02  # in log-odds
 STEEPNESS, SLOPE_NOISE = 1.5, 0.2  # in log-odds for each standard deviation
 FEWEST_LEVELS = 12  # with fewer, a number's steps are too coarse to show where the boundary is
+REFERENCES = 8  # values that stand for a column in the population
+FACTOR_NOISE = 0.07  # in log-odds: those values are not quite the provider's
+MOST_HINTS = 60  # factors, or blanks, that are read in a round. Later the risks alone tell as much
 FEWEST_FOR_NORMAL = 5  # numbers that the usual answer moves
 
 
@@ -49,6 +54,9 @@ class Readings:
     def table(self) -> Floats:
         parts = (self.margin, self.threshold, self.signs, self.values, self.noise)
         return np.column_stack([self.features, *(np.broadcast_to(p, len(self.features)) for p in parts)])
+
+
+Reader = Callable[[Terms, Answers, Client], Iterator[Readings]]
 
 
 def trace_boundary(
@@ -69,7 +77,8 @@ def trace_boundary(
             candidates, asked = np.delete(candidates, chosen, axis=0), asked + count
             if asked > AIMED_FROM:
                 terms.aim(belief.mean)
-            sources = [_constraints, _risks] if with_risks else [_constraints]
+            figures: list[Reader] = [_risks, partial(_factors, weights=belief.mean[:-2]), _blanks]
+            sources = [_constraints, *figures] if with_risks else [_constraints]
             table = np.concatenate(
                 [r.table() for answers in rounds for read in sources for r in read(terms, answers, client)]
             )
@@ -155,5 +164,51 @@ def _risks(terms: Terms, answers: Answers, client: Client) -> Iterator[Readings]
         np.r_[answers.asked, answers.counterfactuals],
         np.r_[answers.risks, answers.counterfactual_risks],
     )
-    log_odds = logit(risks.clip(1e-4, 1 - 1e-4)) * (1 if client.schema.wanted_decision else -1)
+    log_odds = _log_odds(risks) * (1 if client.schema.wanted_decision else -1)
     yield Readings(terms.of(rows), values=log_odds, threshold=1.0)
+
+
+def _factors(terms: Terms, answers: Answers, client: Client, weights: Floats) -> Iterator[Readings]:
+    """The risk less a factor's effect is the mean risk over other values of that column.
+
+    That mean is not linear in the weights, so it is linearised about the present ones (Gauss-Newton).
+    """
+    effects = answers.by_column("factors", client.schema)
+    which, columns = np.argwhere(effects)[:MOST_HINTS].T
+    if not len(which):
+        return
+    sign, risks = 1 if client.schema.wanted_decision else -1, answers.risks[which]
+    others = _with_references(terms.population, answers.asked[which], columns)
+    moves = terms.of(others).reshape(len(which), REFERENCES, -1) - terms.of(answers.asked[which])[:, None]
+    guesses = expit(_log_odds(risks)[:, None] + sign * moves @ weights)
+    mean = guesses.mean(axis=1).clip(1e-4, 1 - 1e-4)
+    slopes = (
+        np.einsum("fr,frt->ft", guesses * (1 - guesses), moves) / (REFERENCES * mean * (1 - mean))[:, None]
+    )
+    errors = _log_odds(risks - effects[which, columns]) - logit(mean)
+    # A column's factors share their error, so together they count as one reading.
+    noise = FACTOR_NOISE * np.sqrt(np.bincount(columns)[columns])
+    yield Readings(slopes, values=slopes @ weights + sign * errors, noise=noise)
+
+
+def _blanks(terms: Terms, answers: Answers, client: Client) -> Iterator[Readings]:
+    """A blank that is not worth measuring keeps the decision, whichever usual value fills it."""
+    blanks, decisive = (answers.by_column(key, client.schema) for key in ("blanks", "worth_measuring"))
+    which, columns = np.argwhere(blanks > decisive)[:MOST_HINTS].T
+    filled = _with_references(terms.population, answers.asked[which], columns)
+    yield Readings(terms.of(filled), signs=np.where(answers.wanted[which], 1.0, -1.0).repeat(REFERENCES))
+
+
+def _with_references(population: Population, rows: Codes, columns: Ints) -> Codes:
+    """Each row several times over, with values from across the population in one column."""
+    ranks = (np.arange(REFERENCES) + 0.5) / REFERENCES
+    references = np.array(
+        [np.quantile(population.filled(c), ranks, method="nearest") for c in range(rows.shape[1])]
+    )
+    rows = rows.repeat(REFERENCES, axis=0)
+    rows[np.arange(len(rows)), columns.repeat(REFERENCES)] = references[columns].ravel()
+    return rows
+
+
+def _log_odds(risks: Floats) -> Floats:
+    return logit(risks.clip(1e-4, 1 - 1e-4))

@@ -10,7 +10,7 @@ VARIANTS = {
     "dual": "A counterfactual and its own counterfactual (DualCF)",
     "clamping": "Counterfactuals clamp the boundary",
     "boundary": "Aimed queries, and each answer as an equation of the boundary",
-    "boundary-risk": "The same, also reading the risk",
+    "boundary-risk": "The same, also reading the risk, the factors and the blanks",
 }
 
 

@@ -17,7 +17,16 @@ if TYPE_CHECKING:
     from ppcf_fed.evaluation.attacks.stage import Stage
 
 Variant = Literal[
-    "shadow", "thesis", "likelihood", "distance", "distance-shadow", "density", "tables", "echo"
+    "shadow",
+    "thesis",
+    "likelihood",
+    "confidence",
+    "factors",
+    "distance",
+    "distance-shadow",
+    "density",
+    "tables",
+    "echo",
 ]
 
 

@@ -11,7 +11,7 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
+from scipy.special import logit, ndtri
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from ppcf_fed.data.schema import Codes
@@ -34,7 +34,10 @@ class Signals:
 
     labels: NDArray[np.bool_]
     right: NDArray[np.bool_]  # whether the decision is the row's own outcome
-    confidence: Floats  # the log-odds of the row's own outcome; from the decision alone if the risk is hidden
+    log_odds: Floats  # of the row's own outcome; from the decision alone if the risk is hidden
+    sureness: Floats  # the probit of the confidence that another run decides for that outcome; 0 if not told
+    factors: Floats  # the sum of their effects, towards that outcome
+    worth_measuring: Floats  # how many of its blanks could change the decision
     distance: Floats  # to its first counterfactual, as a logarithm; NaN without one
 
     @classmethod
@@ -49,7 +52,17 @@ class Signals:
         distance[answered] = np.log1p(
             population.distance(answers.asked[answered], answers.counterfactuals[firsts])
         )
-        return cls(labels, flagged == labels, logit(risks) * (2 * labels - 1), distance)
+        right, towards = flagged == labels, 2 * labels - 1
+        confidences = np.array([told.get("confidence") for told in answers.told], float)
+        return cls(
+            labels=labels,
+            right=right,
+            log_odds=logit(risks) * towards,
+            sureness=np.nan_to_num(ndtri(confidences.clip(1e-15, 1 - 1e-15))) * (2 * right - 1),
+            factors=answers.by_column("factors", population.schema).sum(axis=1) * towards,
+            worth_measuring=answers.by_column("worth_measuring", population.schema).sum(axis=1),
+            distance=distance,
+        )
 
     @property
     def usual_distance(self) -> Floats:
@@ -59,7 +72,8 @@ class Signals:
 
     @property
     def features(self) -> Floats:
-        return np.c_[self.labels, self.confidence, np.nan_to_num(self.distance, nan=-1)]
+        figures = self.log_odds, self.sureness, self.factors, self.worth_measuring
+        return np.c_[self.labels, *figures, np.nan_to_num(self.distance, nan=-1)]
 
 
 @dataclass(frozen=True)
@@ -120,7 +134,15 @@ class Adversary:
         return shadow_scores(train_shadows(self._train, self._population, rows, 1, self._seed), self._signals)
 
     def likelihood(self) -> Floats:
-        return self._against_shadows(lambda signals: signals.confidence)
+        return self._against_shadows(lambda signals: signals.log_odds)
+
+    def confidence(self) -> Floats:
+        """A member moves the model towards their outcome, and also narrows its uncertainty about them."""
+        return self._against_shadows(lambda signals: signals.sureness)
+
+    def factors(self) -> Floats:
+        """A member moves the weights of their own values, which the factors tell apart from the rest."""
+        return self._against_shadows(lambda signals: signals.factors)
 
     def distance(self) -> Floats:
         """Training pushes the boundary away from members (Pawelczyk et al.)."""
@@ -187,6 +209,8 @@ VARIANTS: dict[str, Callable[[Adversary], Floats]] = {
     "shadow": Adversary.shadow,
     "thesis": Adversary.thesis,
     "likelihood": Adversary.likelihood,
+    "confidence": Adversary.confidence,
+    "factors": Adversary.factors,
     "distance": Adversary.distance,
     "distance-shadow": Adversary.distance_shadow,
     "density": Adversary.density,

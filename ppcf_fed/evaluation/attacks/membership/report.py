@@ -9,7 +9,9 @@ CURVES_SHOWN = 3
 VARIANTS = {
     "shadow": "A classifier learns from shadow models how members are answered",
     "thesis": "The same, with shadows trained on collected answers",
-    "likelihood": "Confidence in the row's outcome, against shadows trained without it",
+    "likelihood": "The chance given to the row's outcome, against shadows trained without it",
+    "confidence": "The stated confidence, on its own outcome's side, against such shadows",
+    "factors": "How far its factors push towards its own outcome, against such shadows",
     "distance": "How far the row is from its counterfactual",
     "distance-shadow": "That distance, on its own outcome's side, against shadows trained without it",
     "density": "How dense the synthetic rows are around it",
