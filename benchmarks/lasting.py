@@ -55,7 +55,7 @@ def answers(
         rows, before = schema.codes(release.read(table)), own[found.index]
         rows[:, schema.target_index] = before[:, schema.target_index]
         others = [other.task.wins(rows) for other in releases if other is not release]
-        part = pd.DataFrame(list(found), columns=["confidence", "fragile", "unusual"]).assign(
+        part = pd.DataFrame(list(found), columns=["confidence", "fragile", "limits"]).assign(
             release=number,
             patient=found.index,
             first=~found.index.duplicated(),
@@ -80,7 +80,7 @@ def report(data: Dataset, releases: list[Provider], patients: int, *, margins: b
         f"{len(first) / asked:.0%} of {asked} patients answered, {sure['first'].sum() / asked:.0%} at 0.9, "
         f"with {len(found) / len(first):.1f} answers each; {found.valid.mean():.0%} valid; "
         f"{sure.lasts.mean():.1%} of those that state 0.9 last; {first.strange.mean():.1%} of first answers "
-        f"are strange, and {first.unusual.mean():.1%} are called unusual"
+        f"are strange, and {first.limits.map(bool).mean():.1%} have a limit"
     )
     bands = found.groupby(pd.cut(found.confidence, BANDS), observed=True)
     table = bands.agg(answers=("lasts", "size"), stated=("confidence", "mean"), lasts=("lasts", "mean"))
@@ -93,7 +93,8 @@ def report(data: Dataset, releases: list[Provider], patients: int, *, margins: b
         curve = pd.DataFrame([_beside(ours, each, asked) for each in flat])
         equal = {key: np.interp(ours.lasts.mean(), curve.lasts.cummax(), curve[key]) for key in curve}
         print(
-            f"{name}: {ours.lasts.mean():.0%} last, {len(ours) / asked:.0%} answered, distance {equal['ours']:.2f}. "
+            f"{name}: {ours.lasts.mean():.0%} last, {len(ours) / asked:.0%} answered, "
+            f"distance {equal['ours']:.2f}. "
             f"A flat margin: {equal['lasts']:.0%}, {equal['answered']:.0%}, {equal['distance']:.2f}"
         )
 

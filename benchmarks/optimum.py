@@ -22,7 +22,7 @@ def against_optimum(query: Query, owners: Ints, rows: Codes) -> str:
 
 
 def least_distance(query: Query, patient: int, known: float) -> float:
-    """Among the rows that the query allows and that are nearer than a `known` one. NaN if they are too many."""
+    """Among the allowed rows that are nearer than a `known` one. NaN if they are too many to try."""
     task, own = query.task, query.own[patient]
     rows, efforts = own[None], np.zeros(1)
     for group in np.unique(task.groups[task.free]):

@@ -69,10 +69,15 @@ def _answers(query: Query) -> Answers:
         owners, rows = well_formed(query, find("explainers", query.request.method)().propose(query))
     if not len(owners):
         return Answers(owners, rows, rows > 0, rows, owners > 0)
-    owners, rows = choose(query, *last_check(query, owners, rows))
+    valid = last_check(query, owners, rows)
+    owners, rows = choose(query, *valid)
+    limits = _limits(query, owners, rows)
+    if not query.task.outside and len(limited := owners[(limits >= 0).any(axis=1)]):
+        owners, rows = choose(query, *_safe_to_exceed(query, *valid, limited))
+        limits = _limits(query, owners, rows)
     whole = query.completed(owners, rows)
     unusual = np.zeros(len(owners), bool) if query.usual else query.unusual(owners, whole)
-    return Answers(owners, whole, rows != query.own[owners], _limits(query, owners, rows), unusual)
+    return Answers(owners, whole, rows != query.own[owners], limits, unusual)
 
 
 def _surest(query: Query) -> Floats:
@@ -92,6 +97,14 @@ def _sureness(query: Query, rows: Codes) -> Floats:
     risks, log_odds = query.scores(query.everyone, whole)
     gap, spread = query.task.forecast(whole, log_odds)
     return np.where(query.task.flagged(risks) == query.wanted, query.sign * gap / spread, -np.inf)
+
+
+def _safe_to_exceed(query: Query, owners: Ints, rows: Codes, patients: Ints) -> Candidates:
+    """Without those of these patients' rows that doing more would undo, unless they have no others."""
+    limited = np.isin(owners, patients)
+    limited[limited] = (_limits(query, owners[limited], rows[limited]) >= 0).any(axis=1)
+    kept = ~limited | ~np.isin(owners, owners[~limited])
+    return owners[kept], rows[kept]
 
 
 def _limits(query: Query, owners: Ints, rows: Codes) -> Ints:

@@ -16,7 +16,9 @@ from ppcf_fed.explain.query import Query
 from ppcf_fed.frozen import Floats, Ints
 
 FEWEST_KEPT = 10
-NEARBY = np.array([-1.5, -0.6, -0.2, 0, 0.2, 0.6, 1.5])  # in median absolute deviations
+# In median absolute deviations. A model from outside may bend more sharply than our own.
+NEARBY = np.array([-1.5, -0.6, -0.2, 0, 0.2, 0.6, 1.5])
+CLOSELY = np.r_[NEARBY, -2.2, -1, -0.4, 0.4, 1, 2.2]
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,8 @@ def _number_steps(query: Query, anchor: Codes, columns: Ints, ways: Ints) -> Int
     task, start = query.task, query.start[:, columns]
     marks = np.concatenate([task.landmarks, task.landmarks]) + np.zeros_like(start)[:, :, None]
     if not task.additive:  # it may bend anywhere
-        nearby = anchor[:, columns, None] + np.rint(task.spreads[columns, None] * NEARBY).astype(np.int64)
+        offsets = CLOSELY if task.outside else NEARBY
+        nearby = anchor[:, columns, None] + np.rint(task.spreads[columns, None] * offsets).astype(np.int64)
         marks = np.concatenate([marks, nearby], axis=2)
     low, high = query.low[:, columns] - start, query.high[:, columns] - start
     fewest, most = np.maximum(np.where(ways > 0, low, -high), 1), np.where(ways > 0, high, -low)

@@ -35,6 +35,8 @@ class _TooLongError(Exception):
 
 
 class Dice:
+    """The `dice` method."""
+
     def propose(self, query: Query) -> Candidates:
         found = [proposals(query, patient) for patient in query.everyone.tolist()]
         owners, rows = joined(*((np.full(len(rows), patient), rows) for patient, rows in enumerate(found)))

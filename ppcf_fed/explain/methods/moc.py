@@ -25,6 +25,8 @@ Config.warnings["not_compiled"] = False  # it would print to standard output
 
 
 class Moc:
+    """The `moc` method."""
+
     def propose(self, query: Query) -> Candidates:
         return joined(*(_pareto_set(query, patient) for patient in query.everyone.tolist()))
 

@@ -10,7 +10,7 @@ import numpy as np
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.explain.check import without_idle_changes
 from ppcf_fed.explain.methods.actions import measure_actions
-from ppcf_fed.explain.methods.nearest import neighbours
+from ppcf_fed.explain.methods.nearest import FAR, neighbours
 from ppcf_fed.explain.methods.plans import plan
 from ppcf_fed.explain.query import Candidates, Query, cheapest, joined
 from ppcf_fed.frozen import Floats, Ints
@@ -23,10 +23,13 @@ STRETCHES = np.array([0, 0.6, 0.9, 1, 1.15, 1.5, 4])
 SHRINKINGS = np.linspace(0, 1, 7)
 QUARTERS = np.array([0.25, 0.5, 0.75])
 CLOSE_ENOUGH = 0.004  # of a stretch
-FAR = 1e6
+
+Scored = tuple[Ints, Codes, Floats]  # candidates and their leads
 
 
 class Search:
+    """The `search` method."""
+
     batched = True
 
     def propose(self, query: Query) -> Candidates:
@@ -37,11 +40,8 @@ class Search:
         if query.task.additive:
             return owners[leads > 0], rows[leads > 0]
         found = owners, rows, leads
-        if query.task.outside:
-            lacking = np.bincount(owners, leads > 0) <= query.k
-        else:
-            lacking = np.bincount(owners, leads > 0) == 0
-        if lacking.any():
+        # The release's own network is nearly a sum of curves, so few of its answers lie elsewhere.
+        if (lacking := np.bincount(owners, leads > 0) <= (query.k if query.task.outside else 0)).any():
             owners, rows = neighbours(query, np.flatnonzero(lacking), NEIGHBOURS_TRIED, NEIGHBOURS_KEPT)
             found = _with(found, _stretched(query, owners, without_idle_changes(query, owners, rows)[0]))
         before = np.full(len(query.own), np.inf)
@@ -58,9 +58,6 @@ class Search:
         return (
             joined((owners, rows), _shortened(query, owners, rows)) if query.task.outside else (owners, rows)
         )
-
-
-Scored = tuple[Ints, Codes, Floats]  # candidates and their leads
 
 
 def _with(found: Scored, more: Scored) -> Scored:

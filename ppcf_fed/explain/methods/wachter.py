@@ -15,6 +15,8 @@ LONGEST_STEP = 0.3  # in median absolute deviations
 
 
 class Wachter:
+    """The `wachter` method."""
+
     def propose(self, query: Query) -> Candidates:
         return _descend(query)
 
