@@ -33,9 +33,11 @@ class OutsideModel:
         dtypes: Mapping[str, Any] | None = None,
         example: Codes | None = None,
     ) -> None:
-        example = np.zeros((3, len(schema.names)), np.int64) if example is None else example
         if isinstance(model, str | Path):
-            model, dtypes = OnnxModel(Path(model), schema, to_frame(schema, example)), None
+            import pandas as pd
+
+            model = OnnxModel(Path(model), schema)
+            dtypes = dict.fromkeys(model.texts, pd.api.types.pandas_dtype("str"))
         if not callable(getattr(model, "predict_proba", None)):
             raise InputError(
                 f"model: a {type(model).__name__} has no `predict_proba`. "

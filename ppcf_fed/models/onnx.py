@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_BYTES = 2**31 - 1  # the most that the format holds in one file
+NAN_CATEGORY = b"\x4a\x03nan"  # an entry of an attribute's `strings`, as protobuf writes it
 FLOATS = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 TYPES = FLOATS | {"tensor(int64)": np.int64, "tensor(int32)": np.int32, "tensor(bool)": np.bool_}
 
@@ -28,10 +29,12 @@ class OnnxModel:
     Its probabilities are a matrix or, as skl2onnx writes by default, a mapping from each class.
     """
 
-    def __init__(self, path: Path, schema: Schema, example: "pd.DataFrame") -> None:
+    def __init__(self, path: Path, schema: Schema) -> None:
         content = read_bytes(path, MAX_BYTES, "Export a smaller model")
         self.path, self.digest = path, sha256(content).hexdigest()
         self._session = _session(path, content)
+        # skl2onnx writes an encoder's blank category as this text, and has its imputers take the empty one.
+        self._blank = "nan" if NAN_CATEGORY in content else ""
         self._inputs = self._session.get_inputs()
         self._columns = [self._columns_of(given, schema) for given in self._inputs]
         outputs = self._session.get_outputs()
@@ -39,27 +42,31 @@ class OnnxModel:
         if not chances:
             raise InputError(f"{path}: the model gives no probabilities. Export a classifier that does.")
         self._output = next((name for name in chances if "prob" in name.casefold()), chances[-1])
-        first = self._run(example)
-        self.classes_ = list(first[0]) if isinstance(first, list) else None
-        if self.classes_ is None and any(out.type == "tensor(string)" for out in outputs):
-            self.classes_ = sorted(schema.outcomes)  # scikit-learn's order
+        named = any(out.type == "tensor(string)" for out in outputs)
+        self.classes_ = sorted(schema.outcomes) if named else None  # scikit-learn's order
+        # A category such as 1 must reach an input of texts as the schema spells it.
+        texts = zip(self._inputs, self._columns, strict=True)
+        self.texts = [name for given, names in texts if given.type == "tensor(string)" for name in names]
 
     def predict_proba(self, frame: "pd.DataFrame") -> NDArray[Any]:
         given = self._run(frame)
-        return np.array([list(row.values()) for row in given]) if isinstance(given, list) else given
+        if not isinstance(given, list):
+            return np.asarray(given)
+        self.classes_ = list(given[0])
+        return np.array([list(row.values()) for row in given])
 
     def _columns_of(self, given: Any, schema: Schema) -> list[str]:
         names = list(schema.predictor_columns)
+        width = given.shape[-1] if len(given.shape) > 1 else 1
         # skl2onnx replaces what a name in C could not hold.
-        if matches := [name for name in names if name == given.name] or [
-            name for name in names if _plain(name) == _plain(given.name)
-        ]:
-            return matches[:1]
+        matches = [name for name in names if _plain(name) == _plain(given.name)]
+        if matches and (width == 1 or len(self._inputs) > 1):
+            return [given.name] if given.name in matches else matches[:1]
         if len(self._inputs) > 1:
             raise InputError(
                 f"{self.path}: its input {given.name!r} is not a predictor. {suggest(given.name, names)}"
             )
-        if isinstance(width := given.shape[-1] if given.shape else None, int) and width != len(names):
+        if isinstance(width, int) and width != len(names):
             raise InputError(
                 f"{self.path}: its one input has {width} columns, for the schema's {len(names)} predictors. "
                 "Export the whole pipeline, with an input for each column."
@@ -78,7 +85,9 @@ class OnnxModel:
 
     def _tensor(self, given: Any, cells: "pd.DataFrame") -> NDArray[Any]:
         if given.type == "tensor(string)":
-            values = cells.astype(object).where(cells.notna(), "").to_numpy().astype(str).astype(object)
+            values = (
+                cells.astype(object).where(cells.notna(), self._blank).to_numpy().astype(str).astype(object)
+            )
         else:
             for name, column in cells.items():
                 if given.type not in TYPES or column.dtype.kind not in "biuf":
