@@ -247,7 +247,8 @@ class Explainer(Provider):
         if isinstance(release, str | Path):
             release = open_release(Path(release))
         elif isinstance(release, Provider):
-            release, policy = release.release, release.policy.model_dump() | policy
+            policy = release.policy.model_dump() | policy
+            release = release.release
         elif not isinstance(release, Release):
             raise InputError("release: give the model first, and then what `fit` or `load` returned.")
         super().__init__(release, checked(Policy, policy))

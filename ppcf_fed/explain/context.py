@@ -15,7 +15,8 @@ def effects(task: Task, patients: Rows, own: Codes, risks: Floats) -> Floats:
     rows = own[owners]
     rows[np.arange(len(rows)), columns[reference]] = codes[reference]
     parts = shares[reference] * (risks[owners] - task.scores(patients, own, owners, rows)[0])
-    return np.bincount(owners * own.shape[1] + columns[reference], parts, own.size).reshape(own.shape)
+    sums = np.bincount(owners * own.shape[1] + columns[reference], parts, own.size)
+    return np.asarray(sums, float).reshape(own.shape)
 
 
 def blanks(

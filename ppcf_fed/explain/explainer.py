@@ -73,9 +73,9 @@ def _batch(task: Task, patients: Rows, request: Request, policy: Policy, first: 
     for goal in (wanted, 1 - wanted)[: 1 + policy.both_outcomes]:
         if len(asking := np.flatnonzero(decisions != goal)):
             query = Query(task, request, patients[asking], own[asking], goal)
-            options = _counterfactuals(query, answers(query))
-            why = reasons(query, np.array(list(map(len, options))))
-            found |= zip(asking.tolist(), zip(why, options, strict=True), strict=True)
+            each = _counterfactuals(query, answers(query))
+            why = reasons(query, np.array(list(map(len, each))))
+            found |= zip(asking.tolist(), zip(why, each, strict=True), strict=True)
     confidences = _confidences(task, own, risks, log_odds)
     factors = _factors(task, context.effects(task, patients, own, risks))
     blanks, worth_measuring = (_names(task, marks) for marks in context.blanks(task, patients, own, risks))

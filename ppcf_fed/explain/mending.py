@@ -31,11 +31,12 @@ def mended(task: Task, own: Codes, rows: Codes, allowed: Allowed) -> Codes:
             continue
         which, tried = [], []
         for column in filter(task.free.__getitem__, rule.columns):
-            open_ = broken[rows[broken, column] == own[broken, column]]
-            codes = _mends(task, condition, column, rows[open_])
-            which.append(open_.repeat(codes.shape[1]))
+            codes = _mends(task, condition, column, rows[broken])
+            # A value that was changed already may only cease to apply.
+            row, place = np.nonzero((rows == own)[broken, column, None] | (codes == task.levels[column]))
+            which.append(broken[row])
             tried.append(rows[which[-1]])
-            tried[-1][:, column] = codes.ravel()
+            tried[-1][:, column] = codes[row, place]
         positions = np.concatenate(which)
         candidates = book.derive(np.concatenate(tried), since=own[positions])
         good = (condition.of(book.rows(candidates)) == 1) & allowed(positions, candidates)

@@ -48,17 +48,13 @@ class OutsideModel:
                 f"threshold: {threshold!r} is not a risk. Give a number between 0 and 1, like 0.2."
             )
         self.model: Any = model
-        self.schema = schema
-        self.threshold: float = float(threshold)
-        self.dtypes: Mapping[str, Any] | None = dtypes
-        self.classes: Sequence[object] | None = (
-            getattr(model, "classes_", None) if classes is None else classes
-        )
-        self._outcomes: Ints | None = None  # known once the model has said how many it has
+        self.schema: Schema = schema
+        self.threshold, self.classes, self.dtypes = float(threshold), classes, dtypes
+        self._outcomes: Ints | None = None  # by the model's columns, once it has said how many it has
         fitted = list(map(str, getattr(model, "feature_names_in_", ())))
-        self._lacking = [name for name in fitted if name not in schema.predictor_columns]
-        self._columns = fitted if fitted and not self._lacking else list(schema.predictor_columns)
-        self.chances(example)
+        self._lacking: list[str] = [name for name in fitted if name not in schema.predictor_columns]
+        self._columns: list[str] = fitted if fitted and not self._lacking else list(schema.predictor_columns)
+        self.chances(np.zeros((3, len(schema.names)), np.int64) if example is None else example)
 
     def scores(self, codes: Codes, exact: Rows | None = None) -> tuple[Floats, Floats]:
         """The risks and their log-odds. A number in `exact`, unless it is NaN, stands in for its code."""
@@ -79,7 +75,8 @@ class OutsideModel:
         if len(codes):
             given = self._ask(self._frame(codes, exact))
             if self._outcomes is None:
-                self._outcomes = _outcome_codes(self.schema, self.classes, given.shape[1])
+                named = getattr(self.model, "classes_", None) if self.classes is None else self.classes
+                self._outcomes = _outcome_codes(self.schema, named, given.shape[1])
             if given.shape[1] != len(self._outcomes):
                 raise InputError("model: its `predict_proba` gave another number of columns than before.")
             chances[:, self._outcomes] = given

@@ -148,7 +148,7 @@ class Query:
     def unusual(self, owners: Ints, whole: Codes) -> NDArray[np.bool_]:
         """Which completed rows hold a new value that hardly anyone like the patient has."""
         strange = self.task.residuals.strange(self.own[owners], whole, STRANGE_TAIL, grace=1)
-        return (strange & ~self.forced[:, self.task.moves.numbers][owners]).any(axis=1)
+        return np.asarray((strange & ~self.forced[:, self.task.moves.numbers][owners]).any(axis=1))
 
     def project(self, owners: Ints, rows: Codes) -> Codes:
         """The nearest rows whose every value is permitted."""
@@ -206,7 +206,7 @@ class Query:
         if self.usual and len(numbers := task.moves.numbers):
             values, least, most = own[:, numbers], self._least[:, numbers], self._most[:, numbers]
             room = np.stack([values - least, most - values]).clip(min=0) * (least <= most) * self.linked
-            down, up = task.links.reach(own, room, AIMED_TAIL).astype(np.int64)
+            down, up = np.ceil(task.links.reach(own, room, AIMED_TAIL)).astype(np.int64)
             lowest, highest = np.minimum(task.extremes[0], values), np.maximum(task.extremes[1], values)
             low[:, numbers] = np.maximum(low[:, numbers], np.maximum(values - down, lowest))
             high[:, numbers] = np.minimum(high[:, numbers], np.minimum(values + up, highest))

@@ -137,7 +137,9 @@ def options(manifest: Manifest, patient: Floats, explanation: Explanation) -> li
             parts.append(f"{chance(schema).capitalize()}: {percent(option.risk, manifest.threshold)}.")
         if option.confidence is not None:
             parts.append(f"Confidence: {sureness(option.confidence)}.")
-        sentences.append(" ".join([*parts, *cautions(schema, patient, option)]))
+        if explanation.decision != schema.wanted_decision:  # otherwise it is a warning, and not advice
+            parts += cautions(schema, patient, option)
+        sentences.append(" ".join(parts))
     return sentences
 
 
@@ -150,7 +152,8 @@ def describe(manifest: Manifest, patient: Floats, explanation: Explanation) -> s
     lines = [f"Patient {explanation.row}: {verdict(manifest, explanation)}"]
     lines += [close_call(explanation) or "", blanks(schema, explanation) or ""]
     if explanation.factors:
-        lines.append(f"{factors_heading(schema)}: {_listed(factors(schema, patient, explanation))}.")
+        listed = _listed(factors(schema, patient, explanation))
+        lines.append(f"{factors_heading(schema)}, in percentage points: {listed}.")
     if sentences := options(manifest, patient, explanation):
         lines.append(f"{options_heading(schema, explanation)}:")
         lines += [f"  {number}. {sentence}" for number, sentence in enumerate(sentences, 1)]

@@ -90,6 +90,6 @@ def _release() -> Release:
         outcomes_from_classifier=False,
     )
     manifest = Manifest(
-        private=False, epsilon=None, delta=0, trust="none", colluding=1, threshold=0.5, schema=schema
+        private=False, epsilon=None, delta=0, trust="none", colluding=1, threshold=0.5, table_schema=schema
     )
     return Release(manifest, model)

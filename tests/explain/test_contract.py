@@ -75,7 +75,8 @@ def test_every_answer_is_valid_and_keeps_the_rules_with_no_idle_change(quickstar
     goal = quickstart.manifest.threshold - limits.get("margin", 0)
     assert len(rows) >= 3
     assert quickstart.predict(pd.DataFrame(rows)).risk.tolist() == risks
-    assert max(risks) < goal <= quickstart.predict(pd.DataFrame(undone)).risk.min()
+    assert max(risks) < goal
+    assert (quickstart.predict(pd.DataFrame(undone, columns=patients.columns)).risk >= goal).all()
     assert (answers.reason.isna() == (answers.counterfactuals.map(len) == 4)).all()
 
 

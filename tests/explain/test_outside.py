@@ -158,6 +158,23 @@ def test_an_exported_pipeline_predicts_as_it_did(tmp_path, labels, zipmap):
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
+def test_an_exported_encoder_gets_blanks_and_numerals_as_it_was_fitted_to_them(tmp_path):
+    release = provider(
+        {}, columns={name: COLUMNS[name] for name in ("bmi", "flag", "ill")}, flag={"missing": True}
+    )
+    rows = pd.DataFrame(
+        {"bmi": ROWS.bmi.astype("float32"), "flag": ROWS.flag.astype(str).astype(object).where(ROWS.age < 70)}
+    )
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["flag"]), remainder=StandardScaler()
+    )
+    pipeline = make_pipeline(encoder, LogisticRegression()).fit(rows, ILL.astype(int))
+    explainer = Explainer(exported(tmp_path / "model.onnx", pipeline, rows.dropna()[:1]), release)
+    assert explainer.predict(rows).risk.tolist() == pytest.approx(
+        pipeline.predict_proba(rows)[:, 1], abs=1e-4
+    )
+
+
 @pytest.fixture
 def matrix(tmp_path, monkeypatch):
     """A release of numbers only, and a model that takes them as one matrix."""

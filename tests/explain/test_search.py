@@ -28,7 +28,7 @@ def test_it_finds_an_answer_where_one_exists_and_the_first_is_nearly_the_nearest
     random = np.random.default_rng(seed)
 
     def curve(values):
-        slopes = np.repeat(random.normal(0.08, 0.06, 5), 6)[: len(values)]
+        slopes = np.repeat(np.abs(random.normal(0.08, 0.06, 5)), 6)[: len(values)]
         return np.cumsum(slopes * (1 if len(values) > 3 else 5)) - 0.5
 
     model = provider(dict.fromkeys("abcde", curve), columns=SMALL)

@@ -81,8 +81,10 @@ def measure_actions(query: Query, anchor: Codes) -> Actions:
     gains[twin] = best[twin] = 0
     kept = max(len(task.mutable), FEWEST_KEPT, query.request.k)
     order = np.lexsort((prices, ~leading, best <= 0), axis=1)[:, : min(kept, len(columns))]
-    by_patient = (part[who, order] for part in (sizes, strides, units, leading, steps, gains))
-    return Actions(columns[order], groups[order], *by_patient)
+    at = who, order
+    return Actions(
+        columns[order], groups[order], sizes[at], strides[at], units[at], leading[at], steps[at], gains[at]
+    )
 
 
 def strongest_set(query: Query, actions: Actions) -> NDArray[np.bool_]:
