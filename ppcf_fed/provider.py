@@ -2,8 +2,9 @@
 
 import heapq
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 
@@ -32,6 +33,8 @@ from ppcf_fed.release.sampling import sample_batches
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ppcf_fed.inference.intervals import Intervals
 
 MAX_SAMPLE = 100_000_000
 
@@ -174,6 +177,37 @@ class Provider:
     def write_sample(self, file: TextIO, n: int, seed: int | None = None, where: Where = None) -> None:
         """As `sample`, streamed as CSV."""
         write_csv(file, self.task.schema, self._batches(n, seed, where), n)
+
+    def interval(
+        self,
+        statistic: "Callable[[pd.DataFrame], Any]",
+        level: float = 0.95,
+        *,
+        replicates: str | Path | None = None,
+        progress: bool = True,
+    ) -> "pd.DataFrame":
+        """`estimate`, `low` and `high`, which count sampling, privacy noise and the generator's bias.
+
+        It costs no privacy. The first call trains again on made-up cohorts, and later ones reuse that work.
+
+        Args:
+            statistic: From a frame of rows to a number, or to a Series, whose entries each get a row.
+                The frames have more rows than there were patients, so give shares and not counts.
+            level: How often such intervals should cover the population's value.
+            replicates: A folder that `ppcf replicates` wrote, or a new one in which to keep the work.
+            progress: Whether to show a bar on standard error.
+
+        Example:
+            release.interval(lambda rows: rows.groupby("sex").age.mean())
+        """
+        folder = None if replicates is None else Path(replicates).expanduser()
+        return self._intervals.of(statistic, level, folder, shown=progress)
+
+    @cached_property
+    def _intervals(self) -> "Intervals":
+        from ppcf_fed.inference.intervals import Intervals  # it needs pandas, and the commands do without
+
+        return Intervals(self.release)
 
     def screen(self, patients: Patients, encoding: str = "utf-8") -> Screened:
         """The patients' good rows, and the faults of the rest."""

@@ -7,7 +7,7 @@ import sys
 import typer
 import typer.core
 
-from ppcf_fed.cli import deployment, releases, scenarios, serving
+from ppcf_fed.cli import deployment, inference, releases, scenarios, serving
 from ppcf_fed.errors import InputError, TrainingError
 from ppcf_fed.startup import relax_collector
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, which may hold patients
     rich_markup_mode=None,
 )
-for group in (scenarios, releases, serving, deployment):
+for group in (scenarios, releases, inference, serving, deployment):
     app.add_typer(group.app)
 
 

@@ -1,5 +1,7 @@
 """Writing a release: its folder appears whole, or not at all."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,17 +21,24 @@ def write_release(destination: Path, release: Release) -> None:
     if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
         raise InputError(f"{destination}: exists already, and may hold another release. Name a new folder.")
     page = summary(manifest, Spending.of_release(release)).encode()
+    with new_folder(destination, private=manifest.private) as folder:
+        for name, content in {**checked, CHECKSUMS: checksums(checked), "summary.txt": page}.items():
+            (folder / name).write_bytes(content)
+        with (folder / SYNTHETIC).open("w", encoding="utf-8", newline="") as file:
+            batches = sample_batches(release, manifest.rows, manifest.seed, {})
+            write_csv(file, manifest.table_schema, batches, manifest.rows)
+
+
+@contextmanager
+def new_folder(destination: Path, *, private: bool) -> Iterator[Path]:
+    """A folder to fill, which becomes `destination` once the block has ended well."""
     with writing(destination):
         destination.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=destination.parent, prefix=".") as scratch:
             folder = Path(scratch, "release")
             folder.mkdir()
-            for name, content in {**checked, CHECKSUMS: checksums(checked), "summary.txt": page}.items():
-                (folder / name).write_bytes(content)
-            with (folder / SYNTHETIC).open("w", encoding="utf-8", newline="") as file:
-                batches = sample_batches(release, manifest.rows, manifest.seed, {})
-                write_csv(file, manifest.table_schema, batches, manifest.rows)
-            if not manifest.private:
+            yield folder
+            if not private:
                 restrict(folder)
             folder.rename(destination)
 

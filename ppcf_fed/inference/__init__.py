@@ -1,0 +1,1 @@
+"""Intervals for any statistic of the synthetic rows, from the release alone."""

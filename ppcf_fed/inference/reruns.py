@@ -1,0 +1,89 @@
+"""The protocol, run again on made-up cohorts. No patient is in them, so nothing is spent."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import ValidationError
+
+from ppcf_fed import progress
+from ppcf_fed.data.schema import Codes
+from ppcf_fed.errors import InputError
+from ppcf_fed.inference.populations import perturbed
+from ppcf_fed.plugins import registry
+from ppcf_fed.release.model import Manifest, Release
+from ppcf_fed.release.sampling import sample_batches
+from ppcf_fed.simulation.parties import federate
+from ppcf_fed.simulation.scenario.model import Setup
+
+ROWS_PER_PATIENT, FEWEST_ROWS, MOST_ROWS = 4, 20_000, 200_000  # of each table
+MOST_PATIENTS = 10_000_000
+
+
+def tables(release: Release, reruns: int) -> Iterator[Codes]:
+    """The release's own rows, and then for each rerun its population and the rows of its release."""
+    manifest, setup = release.manifest, _setup(release.manifest)
+    assert manifest.procedure and manifest.patients
+    random = np.random.default_rng(int(release.id, 16))
+    size = table_rows(manifest.patients)
+
+    def seed() -> int:
+        return int(random.integers(2**31))
+
+    def sample(source: Release) -> Codes:
+        return np.concatenate(list(sample_batches(source, size, seed(), {})))
+
+    yield sample(release)
+    with progress.task(f"Training again on {reruns} made-up cohorts", reruns) as advance:
+        for _ in range(reruns):
+            population = perturbed(release, sample(release), random)
+            cohort = random.choice(population, manifest.patients)
+            hospitals = dict(
+                zip(setup.hospitals.names, np.array_split(cohort, len(setup.hospitals.names)), strict=True)
+            )
+            with progress.shown(enabled=False):
+                rerun = federate(setup.model_copy(update={"seed": seed()}), hospitals).release
+            yield population
+            yield sample(rerun)
+            advance(1)
+
+
+def table_rows(patients: int) -> int:
+    """Enough that drawing them adds little to the error of sampling the patients."""
+    return min(max(ROWS_PER_PATIENT * patients, FEWEST_ROWS), MOST_ROWS)
+
+
+def _setup(manifest: Manifest) -> Setup:
+    """The run that the manifest records. Its noise is seeded, so that a release always gets one answer."""
+    procedure = manifest.procedure
+    if procedure is None or manifest.patients is None:
+        raise InputError(
+            "This release is of an earlier version, which recorded neither its number of patients nor its "
+            "settings, so it can give no interval. Only a new run can, and that spends budget again."
+        )
+    if manifest.patients > MOST_PATIENTS:
+        raise InputError(f"Intervals are for releases of up to {MOST_PATIENTS:,} patients.")
+    _require_installed("synthesizers", manifest.synthesizer)
+    _require_installed("classifiers", manifest.classifier)
+    privacy = manifest.model_dump(include={"epsilon", "delta", "trust", "colluding"}, exclude_none=True)
+    keys = {
+        "data": {"schema": manifest.table_schema, "train": "made-up"},  # which is never opened
+        "hospitals": {"count": procedure.hospitals},
+        "privacy": privacy | {"hospitals_per_patient": procedure.hospitals_per_patient, "noise_seed": 0},
+        "synthesizer": procedure.synthesizer,
+        "classifier": procedure.classifier,
+    }
+    try:
+        return Setup.model_validate(keys)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"]))
+        raise InputError(f"The release's settings cannot be run here. {where}: {fault['msg']}") from None
+
+
+def _require_installed(kind: registry.Kind, name: str | None) -> None:
+    if name not in registry.names(kind):
+        raise InputError(
+            f"An interval runs the training again, and this release's {kind[:-1]} {str(name)[:60]!r} is not "
+            "installed. Install it, give its class that name with `ppcf_fed.plugins.register`, or use a "
+            "folder that `ppcf replicates` wrote where it is installed."
+        )
