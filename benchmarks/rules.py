@@ -99,11 +99,12 @@ def main() -> None:
         for seed in range(RUNS):
             settings = {"hospitals.count": 5, "seed": seed, "privacy.noise_seed": seed}
             release = ppcf_fed.fit(frame, schema, epsilon=1, settings=settings).release
+            spent = Spending.of_release(release).shares().get("rules", 0)
             ours = release.rules.broken(real)
             theirs = truth.broken(next(sample_batches(release, SCORED_ROWS, seed, {})))
             print(
                 f"{name:<14} {len(release.manifest.found_rules):5} "
-                f"{Spending.of_release(release).shares().get('rules', 0):7.1%} {ours.any(axis=1).mean():10.2%} "
+                f"{spent:7.1%} {ours.any(axis=1).mean():10.2%} "
                 f"{ours.mean(axis=0).max(initial=0):11.2%} {theirs.any(axis=1).mean():15.2%} "
                 f"{(theirs.mean(axis=0) < 0.005).sum():10} of {len(truth.rules)}",
                 flush=True,

@@ -4,6 +4,7 @@ import numpy as np
 
 from ppcf_fed.data.schema import Category, Codes, Column, Number, Schema
 from ppcf_fed.evaluation import scores
+from ppcf_fed.evaluation.breaches import breach_figures
 from ppcf_fed.evaluation.classifier import classifier_figures, group_figures
 from ppcf_fed.evaluation.scores import FEWEST, Mask, share_figures
 from ppcf_fed.evaluation.scores import Figures as Figures
@@ -46,6 +47,7 @@ def release_figures(
         "classifier": classifier_figures(task, test),
         **({"without_noise": classifier_figures(baseline, test)} if baseline else {}),
         "synthetic": synthetic_figures(task.schema, train, synthetic),
+        "rules": breach_figures(release.rules, train, synthetic),
         "explanations": explanation_figures(provider, baseline, retrained and Task(retrained), train, test),
         "subgroups": subgroup_figures(provider, baseline, subgroups, (test, train, synthetic)),
     }

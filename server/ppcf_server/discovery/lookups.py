@@ -18,6 +18,7 @@ MOST_NUMBERS = 30  # values of a number that is a key
 BANDS = 24  # in which a wide number is compared with a key
 # Of a column's entropy, by its key, in the synthetic rows. With less noise, more may be tried.
 LEAST_EXPLAINED = {0.001: 0.12, 0.003: 0.3}
+PAIRED = 0.5  # added to that where a wide number has about as many common values as the key has
 WIDEST, BASE = 250, 61  # a column of more codes is learned by digits; a prime, as round values are common
 # A key's real share of the rows may be these times its synthetic one, with these chances.
 FACTORS, FACTOR_CHANCES = np.array([0.05, 0.4, 1, 1.5]), np.array([0.1, 0.2, 0.5, 0.2])
@@ -36,6 +37,7 @@ def propose_lookups(background: Background) -> Iterator[Candidate]:
     keys = [c for c in cells if specs[c].levels <= (MOST_NUMBERS, math.inf)[isinstance(specs[c], Category)]]
     best: dict[int, tuple[float, int]] = {}
     for column in background.free:
+        piles = _piles(background.codes[:, column]) if specs[column].levels > WIDEST else 0
         for key in keys:
             # A function has no more entropy than its argument. Of two equals, the later one follows.
             room = entropies[key] * (1.08 if key < column else 0.92) - entropies[column]
@@ -43,10 +45,19 @@ def propose_lookups(background: Background) -> Iterator[Candidate]:
             if not circular and room >= 0 and entropies[column] > 0.02:
                 joint = _entropy(cells[key] * (cells[column].max() + 1) + cells[column])
                 explained = 1 - (joint - entropies[key]) / entropies[column]
+                # A generator can miss how two long lists go together, and still show that they are as long.
+                explained += PAIRED * (max(8, 0.5 * specs[key].levels) <= piles <= 1.2 * specs[key].levels)
                 best[column] = max(best.get(column, (0.0, key)), (explained, key))
     for column, (explained, key) in sorted(best.items(), key=lambda item: -item[1][0])[:MOST_CANDIDATES]:
         if explained >= np.interp(background.sigma, list(LEAST_EXPLAINED), list(LEAST_EXPLAINED.values())):
             yield LearnedLookup(background, column, key)
+
+
+def _piles(codes: Ints) -> int:
+    """The number of common values, if they hold much of the column."""
+    shares = np.unique(codes, return_counts=True)[1] / len(codes)
+    common = shares[shares >= 0.01]
+    return len(common) if common.sum() > 0.4 else 0
 
 
 def _cells(codes: Ints, levels: int) -> Ints:
