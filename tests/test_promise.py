@@ -11,6 +11,7 @@ from scipy import stats
 
 import ppcf_clients.deep
 import ppcf_clients.statistics
+import ppcf_fed.federation.tallies
 from ppcf_clients.deep import ClippedCritic, critic_inputs, train_critic
 from ppcf_clients.hospital import Memory
 from ppcf_clients.statistics import statistic
@@ -24,7 +25,7 @@ from ppcf_fed.privacy import noise, secure_aggregation
 from ppcf_fed.privacy.ledger import Charge
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.scenario import load_scenario
-from tests.support import independent_epsilon, record, scenario_for
+from tests.support import SCHEMA, independent_epsilon, record, scenario_for
 
 
 def tasks(recording, kind):
@@ -107,9 +108,38 @@ def test_every_reply_is_on_the_hospitals_ledger_and_the_published_one(recording)
 
 def test_dropping_a_row_moves_each_message_by_its_sensitivity_at_most(recording, table, tmp_path):
     moves = largest_moves(recording, table, tmp_path)
-    assert moves.pop("rules", 0) <= 1  # most rows meet no condition; tests/rules has those that do
+    assert moves.pop("rules", 0) <= 1  # most rows meet no condition; the next test has some that do
     assert len(moves) == 6
     assert all(0.5 < move <= 1 + 1e-9 for move in moves.values()), moves
+
+
+def test_the_search_for_rules_keeps_to_its_sensitivity_and_its_noise(table, tmp_path, monkeypatch):
+    frame = pd.read_csv(table)
+    frame.assign(old=frame.age >= 65, twice=2 * frame.age).to_csv(tmp_path / "ruled.csv", index=False)
+    derived = {"old": {"categories": ["no", "yes"]}, "twice": {"range": [0, 200], "decimals": 0}}
+    schema = SCHEMA | {"columns": SCHEMA["columns"] | derived}
+    scenario = scenario_for(tmp_path / "ruled.csv", schema, privacy={"noise_seed": 2})
+    run = record(scenario, {"synthesizer.discriminators": "wide"})
+    schema = run.scenario.data.table_schema
+    searches = [task for task in tasks(run, Sum) if task.purpose == "rules"]
+    strangers = np.random.default_rng(0).integers(schema.levels, size=(40, 1, len(schema.columns)))
+
+    def largest_move():
+        moves = (
+            np.linalg.norm(unnoised(t, row, schema)) / t.charge.sensitivity
+            for t in searches
+            for row in strangers
+        )
+        return max(moves)
+
+    assert run.release.manifest.found_rules
+    assert 0.999 < largest_move() <= 1
+    run.grid.exchanges[:] = [
+        pair for pair in run.grid.exchanges[1:] if next(iter(pair[0].values())).purpose == "rules"
+    ]
+    assert 0.2 < noise_over_stated(run) < 4  # from a few dozen values
+    monkeypatch.setattr(ppcf_fed.federation.tallies.math, "isqrt", lambda square: noise.GRID)  # no sharing
+    assert largest_move() > 1.4
 
 
 def test_huge_weights_that_cancel_do_not_raise_the_critics_sensitivity(recording):

@@ -10,7 +10,6 @@ import pytest
 import ppcf_fed
 from ppcf_clients.hospital import Hospital
 from ppcf_clients.settings import Settings
-from ppcf_clients.statistics import statistic
 from ppcf_fed.data.readers.named import NamedFrame
 from ppcf_fed.data.readers.patients import read_patients
 from ppcf_fed.data.readers.tables import read_frame, read_records
@@ -20,9 +19,8 @@ from ppcf_fed.federation.messages import Counts, RoundRequest, Sum
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import pack
 from ppcf_fed.privacy.ledger import RefusalError
-from ppcf_fed.privacy.noise import GRID
 from ppcf_fed.provider import Provider
-from tests.support import independent_epsilon, record, scenario_for
+from tests.support import record, scenario_for
 
 WARDS = {"I21": "heart", "I50": "heart", "J18": "lung", "K35": "gut"}
 SCHEMA = {
@@ -178,15 +176,3 @@ def test_the_metrics_and_the_report_give_the_rows_that_break_each_rule(tmp_path)
         "synthetic": 0,
     }
     assert "<td>weight &lt; 100</td>" in (tmp_path / "out/report.html").read_text()
-
-
-def test_the_sums_of_the_search_move_by_their_sensitivity_at_most_and_carry_their_noise(run):
-    schema, random = run.scenario.data.table_schema, np.random.default_rng(0)
-    strangers = random.integers(schema.levels, size=(40, len(schema.columns)))  # who break many rules
-    tasks = queries(run, Tallies)
-    moves = [np.linalg.norm(statistic(task.query, row[None], schema)) for task in tasks for row in strangers]
-    assert 0.999 * GRID < max(moves) <= tasks[0].charge.sensitivity == GRID
-    assert all(task.noise_multiplier > 25 and len(task.members) == 5 for task in tasks)
-    for charges in run.federation.charges.values():
-        assert sum(charge.purpose == "rules" for charge in charges) == len(tasks)
-        assert independent_epsilon([charge.model_dump() for charge in charges], 1e-6) <= 1
