@@ -13,6 +13,7 @@ from ppcf_fed.data.schema import Category, Column, Number, Schema
 from ppcf_fed.frozen import Floats
 
 A_DATE = "a date with the year first, like 1980-12-31"
+UNCOVERED = " If yours is right as it is, the model does not cover it: tell your clinician."
 
 
 class Field(NamedTuple):
@@ -57,9 +58,10 @@ def faults(schema: Schema, entered: Mapping[str, object]) -> dict[str, str]:
         unclear = (
             isinstance(spec, Number) and spec.date and len(set(readings(fold(text), spec.date_order))) > 1
         )
-        if not spec.derived and (unclear or parse_cells([text], spec, decimal_comma=False, typed=False)[1]):
+        if not spec.derived and (unclear or _refuses(spec, text)):
             problem = f"“{text[:40]}” cannot be used." if text else "This is needed."
             found[name] = f"{problem} Give {_wanted(spec, text)}{', or leave it empty' * spec.missing}."
+            found[name] += UNCOVERED * _is_beyond(spec, text)
     return found
 
 
@@ -129,6 +131,17 @@ def _wanted(spec: Column, text: str) -> str:
         return "one of the choices"
     usually = ", usually" * (spec.outside == "clip")
     return f"a number{usually} from {_span(spec)} {spec.unit or ''}".strip()
+
+
+def _is_beyond(spec: Column, text: str) -> bool:
+    """Whether a value is outside the range but could be true, so that a patient might give a false one."""
+    if isinstance(spec, Category):
+        return False
+    return _refuses(spec, text) and not _refuses(spec.model_copy(update={"outside": "clip"}), text)
+
+
+def _refuses(spec: Column, text: str) -> bool:
+    return bool(parse_cells([text], spec, decimal_comma=False, typed=False)[1])
 
 
 def _span(spec: Number) -> str:

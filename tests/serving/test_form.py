@@ -57,6 +57,7 @@ def test_a_slip_that_the_schema_lets_pass_is_pointed_out(ask, values, doubts):
         ({"came": "03/04/2020"}, "with the year first"),
         ({"left": "1950-01-01"}, "for a year from 2000 to 2030"),
         ({"low": "12 kPa"}, "a number from 30 to 130"),
+        ({"low": 140}, "the model does not cover it"),
         ({"code": ""}, "This is needed. Give the code"),
     ],
 )

@@ -83,7 +83,7 @@ function showProblem(response, reply, late) {
     422: `These details could not be read. Check each of them. ${ASK_STAFF}`,
     429: `This access key is busy. Wait ${response?.headers.get("Retry-After") ?? 60} s, and try again.`,
   };
-  const otherwise = late ? "No answer came in time." : "No answer could be had. Check your connection.";
+  const otherwise = late ? "No answer came in time." : "No answer came. Check your connection.";
   byId("trouble").textContent = troubles[status] ?? `${otherwise} Your details are still in the form. ${ASK_STAFF}`;
   byId("retry").hidden = status === 409;
   byId("reload").hidden = status !== 409;
@@ -117,7 +117,7 @@ function show({ release, model, threshold, results: [found], words: [words] }, f
 
   result.classList.toggle("favourable", words.favourable);
   fill("decision", `The decision: ${words.decision}`);
-  fill("score", words.score);
+  fill("score", words.score, words.favourable ? ` ${words.reason}` : "");
   fill("own", riskBar(found.risk, words.risk, `Your ${chance} now`, words.favourable));
   const notices = [...words.doubts, words.close_call, words.blanks].filter(Boolean);
   fill("notices", ...notices.map((text) => element("li", "", text)));
@@ -143,7 +143,7 @@ function show({ release, model, threshold, results: [found], words: [words] }, f
   fill("options-heading", options.length ? `${words.options_heading}:` : "");
   const oneIsEnough = words.favourable ? "" : "Each option is enough by itself.";
   fill("legend", options.length ? `${oneIsEnough} ${words.about_confidence ?? ""}`.trim() : "");
-  fill("reason", words.reason ?? "");
+  fill("reason", words.favourable ? "" : (words.reason ?? ""));
   fill("kept", fixed.length ? `You said that you cannot change: ${fixed.map((name) => labels.get(name)).join(", ")}.` : "");
   fill("undo", ...fixed.map((name) => tickButton(name, false, `Undo: ${labels.get(name)}`)));
 
