@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import scenario_for
+
 ROOT = Path(__file__).parents[1]
 SHIPPED = ["ppcf_fed", "clients", "server", "scenarios", "pyproject.toml", "README.md", "LICENSE"]
 CHECK_ALL = """
@@ -75,3 +77,26 @@ def test_the_quickstart_runs_once_installed(tmp_path, source):
         assert told.keys() == {path.stem for path in (ROOT / "scenarios").glob("*.yaml")}
         assert "https://archive.ics.uci.edu" in told.pop("heart")
         assert all(text.startswith("No faults") for text in told.values()), told
+
+
+def test_an_installed_package_adds_one_plug_in_of_each_kind(table, tmp_path):
+    package = shutil.copytree(ROOT / "examples/plugin", tmp_path / "plugin")
+    options = ["--no-deps", "--no-build-isolation", "--no-index", "--target", tmp_path / "site"]
+    call(sys.executable, "-m", "pip", "install", *options, package)
+    scenario = scenario_for(
+        table,
+        synthesizer={"kind": "mst", "options": {"selection": "0.2"}},
+        classifier={"kind": "descent"},
+        explanations={"method": "spheres"},
+        attacks=["nearest-row"],
+    )
+    (tmp_path / "scenario.yaml").write_text(json.dumps(scenario))
+    ppcf, out = [sys.executable, "-m", "ppcf_fed"], tmp_path / "out"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    call(*ppcf, "run", tmp_path / "scenario.yaml", "--out", out, env=environment)
+    metrics = json.loads((out / "metrics.json").read_text())
+    assert metrics["classifier"]["auc"] > 0.75
+    assert metrics["synthetic"]["tvd2"] < 0.15
+    assert metrics["explanations"]["patients"]
+    assert metrics["attacks"]["nearest-row"]["verdict"]
+    assert len(call(*ppcf, "sample", out, "-n", 5).splitlines()) == 6  # with the package gone

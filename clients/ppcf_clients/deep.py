@@ -1,13 +1,11 @@
 """Training the deep discriminator with DP-SGD: Opacus clips, and the privacy core samples and adds noise."""
 
+import logging
 import warnings
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from opacus.grad_sample import GradSampleModuleFastGradientClipping
-from opacus.optimizers import DPOptimizerFastGradientClipping
-from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
 
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.federation.messages import TrainCritic
@@ -15,6 +13,15 @@ from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.critic import build_critic
 from ppcf_fed.privacy import noise
 from ppcf_fed.privacy.noise import GRID
+
+# Opacus would give the user's root logger a format of its own. It leaves one that has a handler alone.
+logging.root.addHandler(_placeholder := logging.NullHandler())
+try:
+    from opacus.grad_sample import GradSampleModuleFastGradientClipping
+    from opacus.optimizers import DPOptimizerFastGradientClipping
+    from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
+finally:
+    logging.root.removeHandler(_placeholder)
 
 ROWS_AT_ONCE = 4_096
 FAKE_ROWS = (512, 32_768)  # the fewest and the most

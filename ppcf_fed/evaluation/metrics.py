@@ -41,14 +41,14 @@ def release_figures(
     retrained: Release | None = None,
 ) -> Figures:
     release, task = provider.release, provider.task
-    baseline = Task(without_noise) if without_noise else None
+    baseline, again = (Task(other) if other else None for other in (without_noise, retrained))
     synthetic = next(sample_batches(release, SCORED_ROWS, release.manifest.seed, {}))
     return {
         "classifier": classifier_figures(task, test),
         **({"without_noise": classifier_figures(baseline, test)} if baseline else {}),
         "synthetic": synthetic_figures(task.schema, train, synthetic),
         "rules": breach_figures(release.rules, train, synthetic),
-        "explanations": explanation_figures(provider, baseline, retrained and Task(retrained), train, test),
+        "explanations": explanation_figures(provider, baseline, again, train, test),
         "subgroups": subgroup_figures(provider, baseline, subgroups, (test, train, synthetic)),
     }
 

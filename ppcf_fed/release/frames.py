@@ -34,7 +34,7 @@ def to_frame(schema: Schema, codes: Codes, dtypes: Mapping[str, Any] | None = No
         if isinstance(spec, Category):
             columns[name] = _categories(spec, column, like)
         elif spec.places == 0 and str(like) == "Int64":
-            columns[name] = pd.array(spec.values(column), "Int64")
+            columns[name] = pd.Series(spec.values(column)).astype("Int64")
         else:
             whole = spec.places == 0 and not spec.missing and getattr(like, "kind", "") != "f"
             columns[name] = spec.values(column).astype(int if whole else float)

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import ppcf_fed
-from tests.web.test_page import CHROMIUM
+from tests.serving.test_page import CHROMIUM
 
 A4_WIDTH = 680  # pixels between the margins
 pytestmark = [pytest.mark.skipif(not CHROMIUM, reason="needs Chromium"), pytest.mark.xdist_group("browser")]
