@@ -30,7 +30,7 @@ COLUMNS = {
 }
 SIZES, EPSILONS = (2_000, 6_000, 20_000), (0.5, 1, 4)
 SETTING = ["population", "patients", "epsilon"]
-COHORTS, COVERED = 8, 3  # of each setting
+COHORTS, COVERED = 6, 3  # of each setting
 HORIZON = 180  # days
 NULL = "noise"
 SURVIVAL = {"days": {"range": [0, HORIZON], "decimals": 0}, "died": {"categories": ["no", "yes"]}}

@@ -79,7 +79,7 @@ def perturbed(release: Release, codes: Codes, random: np.random.Generator) -> Co
             with_outcome = (scores @ is_outcome) * (scores @ random.normal(0, predictors))
             triples = TRIPLE * _products(scores, predictors, random) + hidden.outcome_triple * with_outcome
         # A column that others all but settle has little room to move.
-        shift = sum(map(_limited, (scores @ regained[place], pairs / evenness[place], triples)))
+        shift = _limited(scores @ regained[place]) + _limited(pairs / evenness[place]) + _limited(triples)
         moved[:, column] = columns[place].dealt(shift * math.sqrt(unexplained[place]), random)
     moved = rules.derive(moved, since=codes)
     return np.where(rules.kept(moved)[:, None], moved, codes)
