@@ -5,21 +5,13 @@ import subprocess
 from collections import Counter
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import ppcf_fed
-from tests.serving.test_page import CHROMIUM
+from tests.browser import IN_CHROMIUM
+from tests.browser import browser as browser
 
 A4_WIDTH = 680  # pixels between the margins
-pytestmark = [pytest.mark.skipif(not CHROMIUM, reason="needs Chromium"), pytest.mark.xdist_group("browser")]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=CHROMIUM, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
+pytestmark = IN_CHROMIUM
 
 
 @pytest.fixture(scope="module")

@@ -1,31 +1,23 @@
 """The patient's page, in a real Chromium."""
 
 import re
-import shutil
 from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from starlette.testclient import TestClient
 
 from ppcf_fed.provider import Provider
 from ppcf_fed.serving.app import create_app
 from ppcf_fed.serving.hosting import served
 from ppcf_fed.serving.keys import Keys
+from tests.browser import IN_CHROMIUM
+from tests.browser import browser as browser
 from tests.explain.handmade import COLUMNS, PATIENT, doubting, provider
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 CURVES = {"bmi": lambda bmi: (bmi - 33) / 4, "hdl": lambda hdl: (40 - hdl) / 12}
-pytestmark = [pytest.mark.skipif(not CHROMIUM, reason="needs Chromium"), pytest.mark.xdist_group("browser")]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=CHROMIUM, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        )
+pytestmark = IN_CHROMIUM
 
 
 @pytest.fixture
