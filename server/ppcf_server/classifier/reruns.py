@@ -8,7 +8,14 @@ from ppcf_fed.models.uncertainty import Uncertainty
 from ppcf_server.classifier.design import Design
 from ppcf_server.classifier.monotone import nearest_obeying
 from ppcf_server.classifier.posterior import Posterior
-from ppcf_server.classifier.tuned import DRIFT_SCALE, FLOOR_SCALE, LAYER_NOISE, LEAST_FLOOR, SPREAD_SCALE
+from ppcf_server.classifier.tuned import (
+    DRIFT_SCALE,
+    FLOOR_SCALE,
+    LAYER_NOISE,
+    LAYER_SPREAD_SCALE,
+    LEAST_FLOOR,
+    SPREAD_SCALE,
+)
 
 RERUNS = 64
 
@@ -45,8 +52,8 @@ def uncertainty(
     layer = _unrepeated(design, inputs, weights)
     return Uncertainty(
         drift=DRIFT_SCALE * heights.mean(axis=0) - design.basis @ layer,
-        factor=np.c_[SPREAD_SCALE * factor, design.basis @ layer],
-        floor=np.hypot(FLOOR_SCALE * usual_spread + LEAST_FLOOR, 2 * np.std(inputs @ layer)),
+        factor=np.c_[(LAYER_SPREAD_SCALE if layer.any() else SPREAD_SCALE) * factor, design.basis @ layer],
+        floor=np.hypot(FLOOR_SCALE * usual_spread + LEAST_FLOOR, np.std(inputs @ layer)),
     )
 
 
