@@ -49,7 +49,9 @@ class OutsideModel:
             )
         self.model: Any = model
         self.schema: Schema = schema
-        self.threshold, self.classes, self.dtypes = float(threshold), classes, dtypes
+        self.threshold: float = float(threshold)
+        self.classes: Sequence[object] | None = classes
+        self.dtypes: Mapping[str, Any] | None = dtypes
         self._outcomes: Ints | None = None  # by the model's columns, once it has said how many it has
         fitted = list(map(str, getattr(model, "feature_names_in_", ())))
         self._lacking: list[str] = [name for name in fitted if name not in schema.predictor_columns]

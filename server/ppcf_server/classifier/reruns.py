@@ -60,4 +60,4 @@ def uncertainty(
 def _unrepeated(design: Design, inputs: Floats, weights: Floats) -> Floats:
     """The part of the hidden layer's weights that another run, with its own units, would not find again."""
     layer = weights * design.basis[design.features.size :].any(axis=0)
-    return layer * min(0.5, LAYER_NOISE / max(np.std(inputs @ layer), 1e-9))
+    return layer * min(0.5, LAYER_NOISE / max(float(np.std(inputs @ layer)), 1e-9))
