@@ -26,7 +26,7 @@ from ppcf_fed.data.schema import Codes
 from ppcf_fed.explain.answers import answer
 from ppcf_fed.explain.query import Candidates, Query
 from ppcf_fed.explain.task import Task
-from ppcf_fed.provider import Explainer, Provider
+from ppcf_fed.provider import Provider
 from ppcf_fed.release.frames import to_frame
 
 K, TRAINED_ON, BATCH, SEARCHED_EXHAUSTIVELY = 4, 10_000, 300, 10
@@ -58,9 +58,9 @@ def compare(data: Dataset, release: Provider, patients: int) -> pd.DataFrame:
         task = explainer.task
         flagged = _whole(task, data.test)[~task.wins(_whole(task, data.test))]
         own, batch = flagged[:patients], to_frame(task.schema, np.resize(flagged, (BATCH, len(task.levels))))
-        ours = _by_patient(task, own, *answer(_query(explainer, own)))
-        ours_ms = _ms(explainer.explain, batch, K)[1] / BATCH
-        found, dice_ms = _ms(_dice(task, pipeline), own)
+        ours = _by_patient(task, own, *answer(query_for(explainer, own)))
+        ours_ms = timed(explainer.explain, batch, K)[1] / BATCH
+        found, dice_ms = timed(_dice(task, pipeline), own)
         owners = np.repeat(list(found), list(map(len, found.values())))
         rows = task.schema.codes(explainer.read(pd.concat(found.values()).drop(columns="outcome")))
         rows[:, task.schema.target_index] = own[owners, task.schema.target_index]
@@ -81,7 +81,7 @@ def compare(data: Dataset, release: Provider, patients: int) -> pd.DataFrame:
             row["first, NICE"] = (
                 f"{ours.nearest[both].mean():.2f} / {nice.nearest[both].mean():.2f} ({len(nice)})"
             )
-        few = _query(explainer, own[:SEARCHED_EXHAUSTIVELY])
+        few = query_for(explainer, own[:SEARCHED_EXHAUSTIVELY])
         table.append(row | {"optimum": against_optimum(few, *answer(few))})
     return pd.DataFrame(table)
 
@@ -90,15 +90,16 @@ def _whole(task: Task, rows: Codes) -> Codes:
     return np.ascontiguousarray(rows[(rows < task.levels).all(axis=1)])
 
 
-def _ms(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The result, and the milliseconds of CPU that it took."""
     start = time.process_time()
     return work(*arguments), 1e3 * (time.process_time() - start)
 
 
-def _query(explainer: Explainer, own: Codes, **request: Any) -> Query:
-    schema = explainer.task.schema
+def query_for(provider: Provider, own: Codes, **request: Any) -> Query:
+    schema = provider.task.schema
     return Query(
-        explainer.task, explainer.request(k=K, **request), schema.rows(own), own, schema.wanted_decision
+        provider.task, provider.request(k=K, **request), schema.rows(own), own, schema.wanted_decision
     )
 
 

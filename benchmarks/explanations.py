@@ -8,7 +8,6 @@ Each folder has train.csv, test.csv and columns.yaml. `outside` needs xgboost, a
 import argparse
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import ppcf_fed
 from benchmarks import black_boxes, lasting
+from benchmarks.black_boxes import K, query_for, timed
 from benchmarks.datasets import DELTA, Dataset, load_dataset
 from benchmarks.optimum import against_optimum
 from ppcf_fed.data.schema import Codes
@@ -28,20 +28,8 @@ from ppcf_fed.explain.query import Query
 from ppcf_fed.provider import Provider
 from ppcf_fed.release.frames import to_frame
 
-K, BATCH, LARGE_BATCH, SEARCHED_EXHAUSTIVELY = 4, 1_000, 100_000, 50
+BATCH, LARGE_BATCH, SEARCHED_EXHAUSTIVELY = 1_000, 100_000, 50
 PATIENTS = {"random": 200, "genetic": 10, "kdtree": 30, "gradient": 3}
-
-
-def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    start = time.process_time()
-    return work(*arguments), 1e3 * (time.process_time() - start)
-
-
-def query_for(provider: Provider, own: Codes, **request: Any) -> Query:
-    schema = provider.task.schema
-    return Query(
-        provider.task, provider.request(k=K, **request), schema.rows(own), own, schema.wanted_decision
-    )
 
 
 def by_patient(query: Query, owners: np.ndarray, rows: Codes) -> pd.DataFrame:
