@@ -45,12 +45,13 @@ def allowed_seconds(task: Task, rows: int) -> float:
         return FOR_A_REPLY + _for_training(task, rows)
     query = task.query
     if isinstance(query, Counts):
-        lookups = sum(len(side.axes) for side in query.axes)
+        starts = (len(axis.starts) for side in query.axes for axis in side.axes)
+        lookups = sum(max(1, length / 1_000) ** 0.25 for length in starts)  # a long search misses the cache
         counts = sum(map(len, query.sides)) + query.cells / 1_000  # each few thousand rows fill every cell
         for_a_row = lookups * FOR_A_LOOKUP + counts * FOR_A_COUNT
         return FOR_A_REPLY + query.cells * FOR_A_CELL + rows * for_a_row
     if isinstance(query, Tallies):
-        for_a_row = len(query.tallies) * FOR_A_LOOKUP + query.characters * FOR_A_CHARACTER
+        for_a_row = (len(query.tallies) + query.powers) * FOR_A_LOOKUP + query.characters * FOR_A_CHARACTER
         return FOR_A_REPLY + sum(query.sizes) * FOR_A_CELL + rows * (for_a_row + MAX_COLUMNS * FOR_A_COUNT)
     if isinstance(query, Gradient | Risks):
         columns, hidden = len(query.columns), query.classifier.hidden.shape[1]

@@ -82,6 +82,11 @@ class Tallies(Frozen):
         return sum(len(tally) for tally in self.tallies if isinstance(tally, str))
 
     @property
+    def powers(self) -> int:
+        """How many the conditions take at most. Nothing else that is so short is so slow."""
+        return sum(tally.count("**") for tally in self.tallies if isinstance(tally, str))
+
+    @property
     def sizes(self) -> list[int]:
         """Each tally's number of slots."""
         return [1 if isinstance(tally, str) else tally.size for tally in self.tallies]

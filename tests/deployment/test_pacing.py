@@ -1,5 +1,6 @@
 """The time at which a reply leaves follows from public facts. The clock here is made up: nothing is timed."""
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,9 +10,11 @@ from ppcf_clients.statistics import statistic
 from ppcf_fed.deployment import coordinator, hospital, superlink
 from ppcf_fed.deployment.journal import Journal
 from ppcf_fed.federation import pacing
-from ppcf_fed.federation.messages import RoundRequest
+from ppcf_fed.federation.messages import Counts, RoundRequest, Sum
 from ppcf_fed.federation.runtimes.local import DirectGrid
+from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import pack
+from ppcf_fed.models.tables import Axis
 from tests.deployment.consortia import count, terms
 from tests.support import patients
 
@@ -60,6 +63,18 @@ def test_work_that_overruns_is_never_held_for_over_a_minute(allowed, took):
 
 def test_size_classes_are_few():
     assert [pacing.size_class(rows) for rows in (0, 32_768, 32_769, 10**6)] == [2**15, 2**15, 2**17, 2**21]
+
+
+def test_powers_and_long_searches_are_allowed_their_time():
+    def allowed(query):
+        return pacing.allowed_seconds(Sum(purpose="a", noise_multiplier=1, query=query), 10**9) / 10**9
+
+    def searching(starts):
+        axis = Axis(column=0, starts=np.arange(starts), groups=np.zeros(starts, int))
+        return Counts(axes=[axis], sides=[(0,)], weights=[1])
+
+    assert allowed(Tallies(tallies=["a**a > 1"])) - allowed(Tallies(tallies=["a *a > 1"])) > 1e-7
+    assert allowed(searching(10**6)) > 4 * allowed(searching(10**3))
 
 
 def test_the_coordinator_reckons_the_same_time_as_the_hospital(consortium):

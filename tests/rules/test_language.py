@@ -68,6 +68,17 @@ def test_formulas(formula, value):
     np.testing.assert_allclose(result, value)
 
 
+@pytest.mark.parametrize("sign", ["%", "//"])
+def test_a_remainder_is_pythons_but_never_found_digit_by_digit(sign):
+    def value(formula):
+        return Language(COLUMNS).formula(formula, NUMBER, or_blank=True).of(np.array([[3, -7, 0]]))[0]
+
+    for left, right in ("ab", "ba", ("b", "0.5"), ("999999999999998", "a")):
+        text = f"{left} {sign} {right}"
+        assert value(text) == eval(text, {"a": 3, "b": -7})
+    assert np.isnan(value(f"a * 1e290 {sign} 3e-299"))  # which would take a thousand times as long
+
+
 @given(st.text(st.characters(exclude_categories=["Cc", "Cs"]), min_size=1, max_size=8))
 def test_any_heading_can_be_named(name):
     condition = Language({name: NUMBER}).condition(f"{quoted(name)} > 1")

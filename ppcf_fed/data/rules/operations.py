@@ -1,7 +1,7 @@
 """What an expression can do to whole columns.
 
 Every value is a float and a blank is NaN. True is 1, false is 0, and unknown is a blank, as in SQL.
-No operation fails, or does more work, for some values than for others.
+No operation fails for any value, and none loops: a hospital holds its reply for a time that covers them.
 """
 
 from collections.abc import Callable
@@ -24,6 +24,16 @@ def calculate(function: Operation, *parts: Floats) -> Floats:
     """A blank where any part is one, or where the result is no finite number."""
     result = function(*parts)
     return np.asarray(sum((part * 0 for part in parts), result + result * 0))
+
+
+def quotient(left: Floats, right: Floats) -> Floats:
+    """NumPy's own divides bit by bit, and so takes a thousand times as long for some rows as for others."""
+    return np.floor(left / right)
+
+
+def remainder(left: Floats, right: Floats) -> Floats:
+    """With the sign of `right`, as in Python."""
+    return left - right * quotient(left, right)
 
 
 def negation(truth: Floats) -> Floats:
