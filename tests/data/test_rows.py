@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from ppcf_fed.data.readers import delimited
 from ppcf_fed.data.readers.tables import open_sheet, read_each, read_sheet, read_table
 from ppcf_fed.data.schema import Category, Number
 from ppcf_fed.errors import InputError
@@ -135,3 +136,17 @@ def test_a_lenient_reading_of_a_table_is_that_of_each_row_alone(table, lines, co
         return read_table(table(*lines, header="sex,age,ejection"), columns, lenient=True)
 
     assert_array_equal(read(*lines), np.concatenate([read(), *map(read, lines)]))
+
+
+@pytest.mark.parametrize("odd", ['f,"5"0,0.5', "f,50,0.5\0"], ids=["misplaced quote", "NUL"])
+@pytest.mark.parametrize("other", ["m,60", "m,60,\N{EM DASH}"])
+@pytest.mark.parametrize("large", [0, 10**6])
+def test_one_patients_line_does_not_decide_whether_anothers_odd_line_is_kept(
+    table, monkeypatch, odd, other, large
+):
+    def read(*lines):
+        return read_table(table(*lines, header="sex,age,ejection"), DRAFTED, lenient=True)
+
+    monkeypatch.setattr(delimited, "_LARGE", large)
+    rest = [odd, *["f,40,0.4"] * 200]
+    assert_array_equal(read(*rest, other), np.concatenate([read(*rest), read(other)]))

@@ -93,7 +93,10 @@ def _split(
 ) -> Body:
     ends = content.count(b"\n") or content.count(b"\r")
     require_size(source, ends - header.line, len(positions))
-    if len(content) > _LARGE and (body := _split_regular(content, header, positions, ends)):
+    # Arrow lets a NUL and a misplaced quote pass. Where a fault costs only its row, that row's fate would
+    # then depend on whether all the others are regular.
+    alike = b"\0" not in content and (required is not None or b'"' not in content)
+    if alike and len(content) > _LARGE and (body := _split_regular(content, header, positions, ends)):
         return body
     records = _Records(content, header)
     distinct = {at: defaultdict[str, int](count().__next__) for at in positions}
@@ -106,7 +109,7 @@ def _split(
     # A spare separator may be trailing, or may have split a value and pushed a blank off the end.
     if required is not None and (header.width - 1 not in required or records.spilled):
         records.doubt_odd_lengths()
-    for column in () if content.isascii() else cells.values():
+    for column in () if content.isascii() and b"\0" not in content else cells.values():
         undecoded = [at for at, text in enumerate(column.texts) if _UNDECODED.search(text)]
         records.faults |= dict.fromkeys(
             np.flatnonzero(np.isin(column.which, undecoded)).tolist(), _OTHER_ENCODING
