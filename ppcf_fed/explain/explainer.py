@@ -160,7 +160,7 @@ def _names(task: Task, marks: Any) -> list[list[str]]:
 
 def _without_figures(explanation: Explanation) -> Explanation:
     """Decisions only. Even the order of the factors would tell of the model's weights."""
-    options = [replace(option, risk=None, confidence=None) for option in explanation.counterfactuals]
+    options = [replace(o, risk=None, confidence=None, limits={}) for o in explanation.counterfactuals]
     return replace(
         explanation,
         risk=None,

@@ -78,6 +78,11 @@ def test_where_doing_more_would_lose_the_decision_the_answer_says_how_far_to_go(
     assert ask(provider({"bmi": lambda bmi: bmi - 29.96})).counterfactuals[0]["limits"] == {}
 
 
+def test_decisions_only_tell_nothing_of_the_boundarys_far_side():
+    band = provider({"bmi": lambda bmi: np.abs(bmi - 25) - 4.96}, policy={"hide_risk": True})
+    assert ask(band).counterfactuals[0]["limits"] == {}
+
+
 def test_an_option_that_doing_more_would_undo_gives_way_to_one_that_is_safe_to_exceed():
     model = provider({"bmi": lambda bmi: np.abs(bmi - 33) - 3, "flag": lambda flag: 30 * flag - 30})
     assert all("flag" in option for option in changes(ask(model)))
