@@ -166,12 +166,19 @@ def _dtypes(frame: "pd.DataFrame | None", schema: Schema) -> dict[str, Any]:
     if frame is None:
         return {}
     positions, _ = locate(list(map(str, frame.columns)), schema.names, "")
-    return {name: frame.dtypes.iloc[position] for name, position in positions.items()}
+    return {name: _emptied(frame.dtypes.iloc[position]) for name, position in positions.items()}
+
+
+def _emptied(dtype: Any) -> Any:
+    """A categorical type lists the real rows' values, which a pickled release would carry along."""
+    import pandas as pd
+
+    return pd.CategoricalDtype(dtype.categories.take([])) if isinstance(dtype, pd.CategoricalDtype) else dtype
 
 
 def _pooled(tables: Tables, name: str, schema: Schema, encoding: str) -> Codes:
     """Nothing measured here is released, so every row counts, whoever it belongs to."""
-    everyone = Identity(each_row_is_a_patient=True)
+    everyone, schema = Identity(each_row_is_a_patient=True), schema.model_copy(update={"draft": None})
     sources = [as_table(table, key) for key, table in _by_name(tables, name).items()]
     parts = [read_patients(source, schema, everyone, encoding).codes for source in sources]
     if not sum(map(len, parts)):

@@ -1,6 +1,7 @@
 """The library: frames in, a release out."""
 
 import errno
+import pickle
 import tempfile
 
 import numpy as np
@@ -46,6 +47,17 @@ def fitted(tmp_path_factory):
         )
     assert not list(empty.iterdir())
     return release, table
+
+
+def test_a_pickled_release_holds_no_category_of_the_frame():
+    table = patients(300)[["age", "smoking", "ill"]]
+    table.loc[0, "smoking"] = "one patient's words"
+    columns = {name: SCHEMA["columns"][name] for name in table}
+    columns["smoking"] = {"categories": ["never", "other"], "other": "other"}
+    release = ppcf_fed.fit(
+        table.astype({"smoking": "category"}), SCHEMA | {"columns": columns}, settings=QUICK
+    )
+    assert b"one patient's words" not in pickle.dumps(release)
 
 
 def test_samples_have_the_types_of_the_frame_and_a_stored_release_those_of_pandas(fitted, tmp_path):

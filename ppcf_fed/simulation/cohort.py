@@ -18,6 +18,7 @@ from ppcf_fed.data.readers.patients import (
     Site,
     ranks,
     read_patients,
+    require_counted_apart,
     require_no_repeats,
     row_hashes,
 )
@@ -145,6 +146,9 @@ def _read_training(
         )
     patients = _joined(parts)
     if ids == "own":
+        draft = data.table_schema.draft
+        if site and patients.ids is not None and draft and draft.patient_id == data.patient_id:
+            require_counted_apart(patients.ids.astype(float), str(data.patient_id), str(sources[0]))
         return _with_own_ids(patients) if site or len(parts) > 1 else patients
     require_no_repeats(patients.unused_ids, "hospitals.files")
     if ids is None and (surplus := len(patients.codes) - len(_at_few_hospitals(patients, most).codes)):

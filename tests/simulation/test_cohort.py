@@ -161,6 +161,23 @@ def test_a_drafts_id_must_be_used():
     assert sizes({"north": patients(9)}, schema=schema, each_row_is_a_patient=True) == [9]
 
 
+@pytest.mark.parametrize("who", [{"each_row_is_a_patient": True}, {"patient_id": "mrn"}], ids=str)
+def test_a_draft_that_took_several_patients_for_one_is_refused(who):
+    """Without the first of them another took their place, which is more than its noise allows for."""
+    schema = SCHEMA | {"draft": {"noise_multiplier": 20, "delta": 1e-8, "patient_id": "key"}}
+    with pytest.raises(InputError, match="counted several patients as one"):
+        hospitals({"north": patients(4).assign(mrn=range(4), key=[1, 1, 2, 3])}, schema=schema, **who)
+    assert sizes({"north": patients(4).assign(mrn=range(4), key=range(4))}, schema=schema, **who) == [4]
+
+
+def test_so_is_one_that_joined_the_ids_of_hospitals_that_number_their_own_patients():
+    schema = SCHEMA | {"draft": {"noise_multiplier": 20, "delta": 1e-8, "patient_id": "mrn"}}
+    frame = patients(6).assign(site=SITES["names"] * 2, mrn=[1, 1, 1, 2, 2, 2])
+    data = {"schema": schema, "patient_id": "mrn", "train": frame}
+    with pytest.raises(InputError, match="counted several patients as one"):
+        load_cohort(load_scenario({"data": data, "hospitals": {"split": SITES, "ids": "own"}}))
+
+
 def test_hospitals_that_number_their_own_patients_are_asked_and_lose_nobody():
     tables = {name: patients(300)[n::3].assign(mrn=range(100)) for n, name in enumerate("abc")}
     with pytest.raises(InputError, match="looks like a patient's id"):
@@ -193,6 +210,11 @@ def test_ids_that_differ_by_case_are_asked_about():
         hospitals(tables, patient_id="mrn")
     assert sizes(tables, patient_id="mrn", id_case="matters") == [3]
     assert sizes(tables, patient_id="mrn", id_case="ignored") == [2]
+
+
+def test_a_padded_id_is_the_same_patient_also_where_case_matters():
+    tables = {"north": patients(4).assign(mrn=["7", " 7", "7 ", "'7"])}
+    assert sizes(tables, patient_id="mrn", id_case="matters") == [1]
 
 
 def test_frames_give_the_same_cohort_as_files(table):

@@ -167,7 +167,9 @@ def _identity(text: str, *, case_matters: bool) -> float:
     if not text.isdecimal():
         if (folded := fold(text)) in BLANKS:
             return math.nan
-        if whole := _WHOLE.fullmatch(folded):
+        if folded.isdecimal():
+            text = folded
+        elif whole := _WHOLE.fullmatch(folded):
             text = whole[1]
         elif _SCIENTIFIC.fullmatch(folded):
             text = f"{Decimal(folded.replace(',', '.')).normalize():f}"

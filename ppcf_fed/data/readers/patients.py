@@ -100,14 +100,17 @@ def read_patients(
     sheet = open_sheet(table, columns, encoding)
     hospital = None if site else hospital_column(sheet.names)
     more = list(filter(None, [patient_id, hospital])) if patient_id else _suspects(sheet, schema, identity)
-    rows, id_cells = _read_with(sheet, columns, more, schema.target, tolerance)
+    drafts_id = schema.draft.patient_id if schema.draft and identity.is_said else None
+    rows, id_cells = _read_with(sheet, columns, [*more, *filter(None, [drafts_id])], schema.target, tolerance)
+    if drafts_id in id_cells and drafts_id != patient_id:
+        require_counted_apart(_of_each_patient(id_cells, drafts_id, identity), drafts_id, str(table))
     unused, numbered_by = {}, None
     if patient_id:
         place = f"{table}, column {patient_id!r}"
         require_plain_ids(id_cells[patient_id], identity.id_case, place, _WHICH_CASE)
         if most_rows(rows[:, -1]) > 1:
             _require_counted_once(sheet, schema, patient_id)
-            if len(id_cells) == 2 and restart_at_each(*map(read_ids, id_cells.values())):
+            if hospital in id_cells and restart_at_each(*(read_ids(id_cells[name]) for name in more)):
                 numbered_by = hospital
     elif not identity.is_said:
         unused = _unused_ids(sheet, id_cells)
@@ -217,6 +220,26 @@ def _require_counted_once(sheet: Sheet, schema: Schema, patient_id: str) -> None
         raise InputError(
             f"{sheet.source}: some patients have several rows, which the schema's draft did not join by "
             f"{patient_id!r}. Draft it again with `ppcf init --patient-id {patient_id}`."
+        )
+
+
+def _of_each_patient(id_cells: dict[str, Cells], name: str, identity: Identity) -> Floats:
+    """The ids in the column `name`, each once for every patient who has it."""
+    ids = {
+        key: read_ids(cells, case_matters=identity.id_case == "matters") for key, cells in id_cells.items()
+    }
+    if not identity.patient_id:
+        return ids[name]
+    pairs = np.c_[ids[name], ids[identity.patient_id]]
+    return np.unique(pairs[~np.isnan(pairs[:, 1])], axis=0)[:, 0]
+
+
+def require_counted_apart(drafts_ids: Floats, name: str, source: str) -> None:
+    """Given each patient's. Of those who share one, another would take the first one's place in the draft."""
+    if most_rows(drafts_ids) > 1:
+        raise InputError(
+            f"{source}: the schema's draft counted several patients as one, by {name!r}. "
+            "Draft it again, with another --patient-id or with --each-row-is-a-patient."
         )
 
 
