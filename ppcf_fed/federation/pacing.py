@@ -25,7 +25,7 @@ FOR_A_CELL = 2e-6  # its noise and its masks
 FOR_A_LOOKUP = 2e-7
 FOR_A_COUNT = 1.5e-8
 FOR_A_PRODUCT = 3e-9
-FOR_A_CHARACTER = 1e-8  # of a condition
+FOR_A_CHARACTER = 2e-8  # of a condition
 FOR_A_BYTE = 5e-9  # of a query whose work is not modelled here
 
 

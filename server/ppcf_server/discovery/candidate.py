@@ -18,6 +18,7 @@ SLIPS = 0.002  # the share of rows that may break a rule by mistakes of entry
 SLIPS_OF_CHANCE = 0.02  # but no more than this part of those that would break it by chance
 REFUTING_SIGMAS, CONFIRMING_SIGMAS = 3.0, 2.5
 LEEWAY = 0.7  # for noise that turns out larger than was expected
+SETTLED_SIGMA = 0.007  # with no more noise, and breaches within it, a rule needs no further round
 WIDEST_DOUBT = 0.03  # the largest share of real breaches that a confirmed rule's noise may hide
 
 
@@ -153,6 +154,11 @@ class Candidate(ABC):
     def verdict(self) -> Found | None:
         """The rule, if it is confirmed."""
 
+    @property
+    def settled(self) -> bool:
+        """Whether further rounds are not worth their budget."""
+        return False
+
 
 class Fixed(Candidate):
     """A rule with nothing to learn but how many rows break it."""
@@ -169,6 +175,10 @@ class Fixed(Candidate):
 
     def verdict(self) -> Found | None:
         return self._found if self.evidence.confirms else None
+
+    @property
+    def settled(self) -> bool:
+        return self.evidence.confirms and self.evidence.share <= self.evidence.sigma <= SETTLED_SIGMA
 
 
 # Kinds of rule, by precedence.

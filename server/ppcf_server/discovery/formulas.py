@@ -184,6 +184,10 @@ class _Formula(Candidate):
     def verdict(self) -> Found | None:
         return self._rule.verdict() if self._rule else None
 
+    @property
+    def settled(self) -> bool:
+        return bool(self._rule and self._rule.settled)
+
 
 def _rounding(background: Background, formula: str, result: Number, inputs: list[int]) -> float:
     """How far a formula's result can move when its inputs are rounded. Sums of whole numbers are exact."""

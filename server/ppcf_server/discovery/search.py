@@ -30,7 +30,7 @@ from ppcf_server.discovery.values import propose_values
 from ppcf_server.oracle import LEAST_SIGMA, MarginalOracle
 
 PURPOSE = "rules"
-ROUNDS = 4  # each takes `RULES` of the budget, for as long as any candidate is left
+ROUNDS = 4  # each takes `RULES` of the budget, for as long as any candidate is in doubt
 SCREEN = 0.004  # of the budget, for formulas: a true one is kept by every row, which takes little to see
 ROWS = 8_000
 PROPOSERS = (
@@ -72,6 +72,8 @@ def find_rules(
         candidates = _survivors(oracle, background, candidates, RULES)
         if round_ == 1:
             candidates = _without_echoes(background, candidates)
+        if round_ and all(candidate.settled for candidate in candidates):
+            break
     schema = _with_values(schema, lookups)
     verdicts = [candidate.verdict() for candidate in sorted(candidates, key=lambda c: c.precedence)]
     return schema, _distinct(schema, [found for found in verdicts if found], background.shuffled)
