@@ -52,7 +52,7 @@ def table(kind, flawed):
         return {"smoker": np.where(smoker, "yes", "no"), "daily": daily}, ["smoker == 'yes' or blank(daily)"]
     if kind == "lookup":
         code = random.integers(12, size=ROWS)
-        columns = {"code": np.char.add("c", code.astype(str)), "price": (code + flaw) % 3 * 1234}
+        columns = {"code": np.char.add("c", code.astype(str)), "price": (code + flaw) % 3 * 1_234_567}
         return columns, ["(price == 0) == (code in ['c0', 'c3', 'c6', 'c9'])"]
     dose = np.where(flaw, random.integers(99, size=ROWS), random.choice([5, 10, 20, 80], ROWS))
     return {"age": age, "dose": dose}, ["dose in [5, 10, 20, 80]"]

@@ -8,7 +8,7 @@ from scipy.special import entr, softmax
 
 from ppcf_fed.data.rules.found import Found
 from ppcf_fed.data.rules.rule import spelled
-from ppcf_fed.data.schema import Category, Lookup
+from ppcf_fed.data.schema import MAX_DIGITS, Category, Lookup
 from ppcf_fed.federation.tallies import Digit, Slots, Tally
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_server.discovery.candidate import LIKELY, LOOKUP, SLIPS, Background, Candidate, Evidence, Reading
@@ -85,10 +85,9 @@ class LearnedLookup(Candidate):
         self._spec, self._key_spec = background.schema.specs[column], background.schema.specs[key]
         size, keys = self._spec.levels + self._spec.missing, self._key_spec.levels
         self._side = Digit(column=key, base=keys + 1)
-        self._digits = [Digit(column=column, base=size)]
-        if size > WIDEST:
-            units = BASE ** np.arange(math.ceil(math.log(size, BASE)))
-            self._digits = [Digit(column=column, unit=unit, base=BASE) for unit in units.tolist()]
+        base = size if size <= WIDEST else BASE
+        units = [BASE**place for place in range(MAX_DIGITS) if not place or base * BASE ** (place - 1) < size]
+        self._digits = [Digit(column=column, unit=unit, base=base) for unit in units]
         self._one_to_one = len(self._digits) == 1 and self._spec.levels == keys == size > 2
         own = self._side.of(background.codes)
         self._shares = np.maximum(np.bincount(own, minlength=keys + 1)[:keys], 0.5) / len(own)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppcf_fed.data.rules.found import Found
 from ppcf_fed.data.rules.rule import Mask
-from ppcf_fed.data.schema import Category, Number
+from ppcf_fed.data.schema import MAX_EXPRESSION, Category, Number
 from ppcf_server.discovery.candidate import (
     ANY_OF,
     DOUBTFUL,
@@ -25,6 +25,7 @@ from ppcf_server.discovery.candidate import (
 )
 
 RAREST = 0.008  # trait that is looked at
+LONGEST = MAX_EXPRESSION // 10  # so that nine traits fit in one rule
 MOST_LISTED = 8  # categories in one trait
 MOST_TRAITS, MOST_EXCLUSIONS, MOST_GROUPS, MOST_MEMBERS = 1_200, 80, 20, 40
 FAINT = 0.4  # synthetic rows must break a rule less than this many times as often as chance would
@@ -76,7 +77,8 @@ def traits_of(background: Background, column: int) -> list[Trait]:
     if spec.missing:
         traits.append(Trait(column, f"blank({name})", f"{title} is blank", ~filled, of_blank=True))
         traits.append(Trait(column, f"not blank({name})", f"{title} is filled in", filled, of_blank=True))
-    return [trait for trait in traits if RAREST <= trait.rows.mean() <= 1 - RAREST]
+    short = [trait for trait in traits if len(trait.text) <= LONGEST]
+    return [trait for trait in short if RAREST <= trait.rows.mean() <= 1 - RAREST]
 
 
 def propose_among_traits(background: Background) -> Iterator[Candidate]:
@@ -150,6 +152,8 @@ class _Traits:
         for group in dict.fromkeys(self._groups()):
             members = [self._traits[at] for at in group]
             total = " + ".join(f"({member.text})" for member in members)
+            if len(total) > MAX_EXPRESSION - LONGEST:
+                continue
             for sign, how_many in (("==", "Exactly"), ("<=", "At most")):
                 breach = f"not {total} {sign} 1"
                 synthetic, by_chance = self._background.shares(breach)
