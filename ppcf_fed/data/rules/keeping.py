@@ -21,7 +21,7 @@ SPARE = 10  # rows in the reserve for each one that must be replaced
 LEAST_KEPT = 0.3  # below this share, rows are mended before any is dropped
 SWEEPS = 15
 BANDS = 20  # of a number's marginal
-HEAD_START = 3.0  # of the first draw, in log-odds: it is stratified, so it should change little
+HEAD_START = 7.0  # of the first draw, in log-odds: it is stratified, so it should change little
 
 
 class Sampler(Protocol):
