@@ -13,6 +13,7 @@ from ppcf_clients.statistics import statistic
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.federation.messages import Counts, Gradient, Sum, TrainCritic
 from ppcf_fed.federation.pacing import FOR_IMPORTING_TORCH, SMALLEST_CLASS, allowed_seconds
+from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.tables import Axis
@@ -46,6 +47,7 @@ def extremes(schema: Schema) -> Iterator[Sum]:
         "gradient with no unit on": gradient(schema, -1),
         "gradient with every unit on": gradient(schema, 1),
         "most axes and cells": Counts(axes=axes, sides=[(at,) for at in range(2_000)], weights=[1] * 2_000),
+        "powers that overflow": Tallies(tallies=[f"max({','.join(['age**999'] * 200)}) > 1"] * 2),
         "most tables": Counts(axes=small, sides=[(0, 1, 2, 3)] * 25_000, weights=[1] * 25_000),
     }
     return (Sum(purpose=name, noise_multiplier=1, query=query) for name, query in queries.items())

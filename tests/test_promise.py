@@ -142,8 +142,9 @@ def test_the_search_for_rules_keeps_to_its_sensitivity_and_its_noise(table, tmp_
     assert largest_move() > 1.4
 
 
-def test_huge_weights_that_cancel_do_not_raise_the_critics_sensitivity(recording):
-    task = tasks(recording, TrainCritic)[0]
+@pytest.mark.parametrize("wasserstein_limit", [None, MAX_MAGNITUDE])
+def test_huge_weights_that_cancel_do_not_raise_the_critics_sensitivity(recording, wasserstein_limit):
+    task = tasks(recording, TrainCritic)[0].model_copy(update={"wasserstein_limit": wasserstein_limit})
     task = task.model_copy(update={"weights": task.weights * 1e5, "projection": task.projection * 1e4})
     codes, schema = recording.cohort.pooled[:333], recording.scenario.data.table_schema
     for row in range(10):
