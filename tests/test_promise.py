@@ -109,7 +109,7 @@ def test_every_reply_is_on_the_hospitals_ledger_and_the_published_one(recording)
 def test_dropping_a_row_moves_each_message_by_its_sensitivity_at_most(recording, table, tmp_path):
     moves = largest_moves(recording, table, tmp_path)
     assert moves.pop("rules", 0) <= 1  # most rows meet no condition; the next test has some that do
-    assert len(moves) == 6
+    assert moves.keys() >= {"row count", "wide discriminators", "deep discriminators", "classifier"}
     assert all(0.5 < move <= 1 + 1e-9 for move in moves.values()), moves
 
 
