@@ -29,7 +29,7 @@ from ppcf_fed.explain.task import Task
 from ppcf_fed.provider import Provider
 from ppcf_fed.release.frames import to_frame
 
-K, TRAINED_ON, BATCH, SEARCHED_EXHAUSTIVELY = 4, 10_000, 300, 10
+K, TRAINED_ON, BATCH, SEARCHED_EXHAUSTIVELY = 4, 10_000, 300, 5
 
 
 def pipelines(data: Dataset) -> Iterator[tuple[str, Pipeline]]:

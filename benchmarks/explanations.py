@@ -28,7 +28,7 @@ from ppcf_fed.explain.query import Query
 from ppcf_fed.provider import Provider
 from ppcf_fed.release.frames import to_frame
 
-BATCH, LARGE_BATCH, SEARCHED_EXHAUSTIVELY = 1_000, 100_000, 50
+BATCH, LARGE_BATCH, SEARCHED_EXHAUSTIVELY = 1_000, 100_000, 30
 PATIENTS = {"random": 200, "genetic": 10, "kdtree": 30, "gradient": 3}
 
 
@@ -126,7 +126,7 @@ def main() -> None:
             if "lasting" in options.parts:
                 lasting.report(data, runs, patients=200)
             if "outside" in options.parts:
-                print(black_boxes.compare(data, runs[0], patients=50).to_string(index=False))
+                print(black_boxes.compare(data, runs[0], patients=30).to_string(index=False))
             if "cores" in options.parts:
                 on_every_core(runs[0], own)
 

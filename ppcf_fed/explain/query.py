@@ -17,8 +17,8 @@ from ppcf_fed.frozen import Floats, Ints
 # Rows, after the position of the patient whom each is for: its *owner*.
 Candidates = tuple[Ints, Codes]
 
-AIMED_TAIL = 0.02  # of the synthetic residuals, where one change by itself stops
-STRANGE_TAIL = 0.0125  # and where an answer's changes together make it unusual
+AIMED_TAIL = 0.03  # of the synthetic residuals, where one change by itself stops
+STRANGE_TAIL = 0.02  # and where an answer's changes together make it unusual
 TINY = 1e-12
 FORBIDDEN = -100.0  # the lead of a row that breaks a rule
 PROBES = np.linspace(0, 1, 13)
