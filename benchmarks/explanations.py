@@ -29,7 +29,7 @@ from ppcf_fed.provider import Provider
 from ppcf_fed.release.frames import to_frame
 
 BATCH, LARGE_BATCH, SEARCHED_EXHAUSTIVELY = 1_000, 100_000, 30
-PATIENTS = {"random": 200, "genetic": 10, "kdtree": 30, "gradient": 3}
+PATIENTS = {"random": 100, "genetic": 10, "kdtree": 30, "gradient": 3}
 
 
 def by_patient(query: Query, owners: np.ndarray, rows: Codes) -> pd.DataFrame:
@@ -45,7 +45,8 @@ def by_patient(query: Query, owners: np.ndarray, rows: Codes) -> pd.DataFrame:
 
 def compare(provider: Provider, own: Codes, variant: str) -> dict[str, Any]:
     """Distances are those of the nearest answers, as dice-ml seeks no others. Our time is the default's."""
-    query = query_for(provider, own, dice={"variant": variant}, confidence=0)
+    # dice-ml keeps only the schema's rules, and need not stay within the population.
+    query = query_for(provider, own, dice={"variant": variant}).among(np.arange(len(own)), 0, usual=False)
     frame = to_frame(provider.task.schema, own)
     dice.proposals(query, 0)  # its set-up is not timed
     provider.explain(frame[:1], K)
@@ -124,7 +125,7 @@ def main() -> None:
             if "dice" in options.parts:
                 beside_dice(runs[0], own, options.methods)
             if "lasting" in options.parts:
-                lasting.report(data, runs, patients=200)
+                lasting.report(data, runs, patients=100)
             if "outside" in options.parts:
                 print(black_boxes.compare(data, runs[0], patients=30).to_string(index=False))
             if "cores" in options.parts:

@@ -50,7 +50,7 @@ class Query:
         self.sureness = np.zeros(len(own)) + sureness
         self._doubting = self.sureness.any()
         self.linked = usual and request.max_changes > 1 and task.links.linked.any()
-        self.has_consequences = self.linked or task.ruled
+        self.has_consequences = self.linked or task.ruled or bool(task.grids)
         self._excused = task.rules.broken(own)  # what the patient's own row breaks already
         # Whether the gains of single changes add up exactly.
         self.exact = task.additive and not self._doubting and not self.has_consequences
@@ -88,10 +88,12 @@ class Query:
         done = rows
         if self.linked:
             rows = self._with_links(owners, rows)
+        if self.task.grids:
+            rows = self._on_the_grids(self.own[owners], done, rows)
         if not self.task.ruled:
             return rows
         own = self.own[owners]
-        rows = self.task.rules.derive(self._on_the_grids(own, done, rows), since=own)
+        rows = self.task.rules.derive(rows, since=own)
         return mended(self.task, own, rows, lambda which, tried: self._may_follow(owners[which], tried))
 
     def scores(self, owners: Ints, whole: Codes) -> tuple[Floats, Floats]:
@@ -212,6 +214,9 @@ class Query:
             high[:, numbers] = np.minimum(high[:, numbers], np.minimum(values + up, highest))
         self.low = np.where(self.forced, self.low, np.maximum(self.low, low))
         self.high = np.where(self.forced, self.high, np.minimum(self.high, high))
+        for column, grid in task.grids.items():
+            self.low[:, column] = np.r_[grid, task.levels[column]][grid.searchsorted(self.low[:, column])]
+            self.high[:, column] = np.r_[-1, grid][grid.searchsorted(self.high[:, column], side="right")]
         self.high[:, ~task.free] = -1
         self.options &= self._options_within_bounds()
 
@@ -242,6 +247,9 @@ class Query:
         spec, own = self.schema.specs[column], self.own[:, column]
         assert isinstance(spec, Number)
         least, most = spec.codes_within(*ends)
+        if (grid := self.task.grids.get(column)) is not None:  # so that the start lies on it
+            inside = grid[(least <= grid) & (grid <= most)]
+            least, most = inside.min(initial=spec.levels), inside.max(initial=-1)
         under, over = values < ends[0], values > ends[1]
         low = np.maximum(self.low[:, column], np.maximum(least, under * (own + 1)))
         high = np.minimum(self.high[:, column], np.where(over, np.minimum(most, own - 1), most))

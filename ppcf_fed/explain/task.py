@@ -45,7 +45,15 @@ class Task:
         self.derived = [step.column for step in self.rules.steps]
         # The columns that a patient can act on.
         self.free = np.isin(np.arange(len(self.levels)), sorted(set(self.mutable) - set(self.derived)))
-        self.ruled = any(self.free[list(rule.columns)].any() for rule in self.rules.rules)
+
+    @cached_property
+    def ruled(self) -> bool:
+        """Whether a change can break a rule, beyond those that `grids` see to."""
+        conditions = self.rules.conditions
+        gridded = {text for text, rule in conditions.items() if rule.columns in [(c,) for c in self.grids]}
+        return any(
+            self.free[list(rule.columns)].any() and rule.text not in gridded for rule in self.rules.rules
+        )
 
     @cached_property
     def grids(self) -> dict[int, Ints]:

@@ -181,6 +181,13 @@ def test_a_number_moves_only_to_values_that_its_rule_allows(method):
     )
 
 
+def test_a_range_is_entered_at_a_value_that_the_rule_allows():
+    columns = {"dose": number(0, 100), "bmi": number(10, 60)} | ILL
+    model = provider({"bmi": lambda bmi: bmi - 29.5}, columns=columns, rules=["dose in [5, 10, 20, 40, 80]"])
+    (option,) = options(model, {"dose": 10, "bmi": 35}, ranges={"dose": [25, 90]})
+    assert option["changes"] == {"dose": 40, "bmi": 29}
+
+
 def test_one_of_a_group_of_flags_is_swapped_for_another():
     columns = dict.fromkeys("abc", number(0, 1))
     model = provider(

@@ -33,6 +33,6 @@ LEAST_EFFORT = 0.05  # that goes to a direction which seems settled already
 # The forecast of another run. These were fitted to pairs of releases of nhanes, stroke, adult and gusto
 # at ε = 1, so that as many answers last as say that they will.
 DRIFT_SCALE, SPREAD_SCALE = 1.55, 1.05
-FLOOR_SCALE, LEAST_FLOOR = 0.25, 0.05
+FLOOR_SCALE, LEAST_FLOOR = 0.15, 0.11
 LAYER_NOISE = 0.1  # in log-odds: so much of a hidden layer, and half at most, is one run's own
 LAYER_SPREAD_SCALE = 1.35  # in place of SPREAD_SCALE, where there is a hidden layer
