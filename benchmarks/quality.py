@@ -30,6 +30,7 @@ KEYS = ["table", "epsilon", "method", "seed"]
 FIGURES = {
     "tvd2": ".4f",
     "tvd3": ".4f",
+    "detection": ".3f",
     "synthetic_auc": ".3f",
     "classifier_auc": ".3f",
     "cpu_seconds": ".1f",

@@ -7,14 +7,16 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.datasets import Dataset
 from ppcf_fed.data.schema import Category, Codes
+from ppcf_fed.evaluation.detection import detection
 from ppcf_fed.evaluation.scores import table_distance
 from ppcf_fed.frozen import Floats
 
 
-def score(dataset: Dataset, synthetic: Codes, learn_from: Codes | None = None) -> dict[str, float]:
+def score(dataset: Dataset, synthetic: Codes, learn_from: Codes | None = None) -> dict[str, float | None]:
     return {
         "tvd2": table_distance(dataset.schema, dataset.train, synthetic, 2),
         "tvd3": table_distance(dataset.schema, dataset.train, synthetic, 3),
+        "detection": detection(dataset.schema, dataset.train, synthetic) if learn_from is None else None,
         "synthetic_auc": usefulness(dataset, synthetic if learn_from is None else learn_from),
     }
 

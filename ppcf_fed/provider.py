@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ppcf_fed.data.readers.cells import parse_cells
 from ppcf_fed.data.readers.named import as_table
 from ppcf_fed.data.readers.reading import Screened
 from ppcf_fed.data.readers.tables import read_each, read_table
 from ppcf_fed.data.schema import Category, Codes, Rows
-from ppcf_fed.errors import InputError, suggest
+from ppcf_fed.errors import InputError
 from ppcf_fed.explain import wording
 from ppcf_fed.explain.explainer import explain
 from ppcf_fed.explain.outside import OutsideModel
@@ -25,6 +24,7 @@ from ppcf_fed.explain.request import Request, checked, read_request
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Floats
 from ppcf_fed.policy import Policy
+from ppcf_fed.release.conditions import read_condition
 from ppcf_fed.release.frames import to_frame, typed_categories, write_csv
 from ppcf_fed.release.model import Release
 from ppcf_fed.release.opening import open_release
@@ -169,7 +169,10 @@ class Provider:
         return {"row": np.arange(len(risks)), "risk": shown, "decision": self.task.flagged(risks).astype(int)}
 
     def sample(self, n: int, seed: int | None = None, where: Where = None) -> "pd.DataFrame":
-        """New synthetic rows, all with the categories in `where`. They cost no privacy."""
+        """New synthetic rows, which cost no privacy.
+
+        `where` gives a column's category, or a number's `(lowest, highest)`, of which an end may be None.
+        """
         return to_frame(
             self.task.schema, np.concatenate(list(self._batches(n, seed, where))), self.release.dtypes
         )
@@ -236,18 +239,8 @@ class Provider:
             raise InputError(f"n: {n!r} is not a number of rows. Give a whole number up to {MAX_SAMPLE:,}.")
         if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
             raise InputError(f"seed: {seed!r} cannot be a seed. Give a whole number from 0.")
-        given = dict(self._category(name, value) for name, value in (where or {}).items())
+        given = dict(read_condition(self.task.schema, name, value) for name, value in (where or {}).items())
         return sample_batches(self.release, n, seed, given)
-
-    def _category(self, name: str, value: object) -> tuple[int, int]:
-        schema = self.task.schema
-        categorical = {key: spec for key, spec in schema.columns.items() if isinstance(spec, Category)}
-        if name not in categorical:
-            raise InputError(f"where: {name!r} is not a column of categories. {suggest(name, categorical)}")
-        values, faults = parse_cells([str(value)], categorical[name], decimal_comma=False)
-        if faults:
-            raise InputError(f"where, column {name!r}: {faults[0]}")
-        return schema.names.index(name), int(categorical[name].codes(values)[0])
 
 
 class Explainer(Provider):

@@ -70,7 +70,7 @@ def test_bad_input_is_named_before_anything_is_spent(ppcf, tmp_path, setting, me
         ("explain", PATIENT, "--method", "guess"),
         ("predict", "absent.csv"),
         ("sample", "-n", -1),
-        ("sample", "--where", "age=50"),
+        ("sample", "--where", "age=500"),
         ("sample", "--where", "diet=bad"),
     ],
 )

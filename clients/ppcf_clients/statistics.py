@@ -6,6 +6,7 @@ import numpy as np
 
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.federation.messages import Counts, Gradient, Query, Risks
+from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.tallies import Tallies, slots_of, tallied
 from ppcf_fed.frozen import Ints
 from ppcf_fed.models.classifier import influence
@@ -21,6 +22,9 @@ def statistic(query: Query, codes: Codes, schema: Schema) -> Ints:
     if isinstance(query, Counts):
         order = schema.free_first if query.free_first else slice(None)
         return reduce(np.add, (_weighted_counts(query, piece[:, order]) for piece in pieces))
+    if isinstance(query, Moments):
+        order = schema.free_first if query.free_first else slice(None)
+        return reduce(np.add, (query.total(piece[:, order]) for piece in pieces))
     if isinstance(query, Tallies):
         tallies, sizes = query.read(schema), query.sizes
         return reduce(np.add, (tallied(slots_of(tallies, piece, schema), sizes) for piece in pieces))

@@ -105,7 +105,10 @@ def sample(
     release: Release,
     n: Annotated[int, typer.Option("-n", help="How many rows.")] = 1_000,
     where: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN=CATEGORY", help="Only rows with this category.")
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN=VALUE", help="Only rows with this category, or in a range such as age=65:80."
+        ),
     ] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Draw the same rows each time.")] = None,
 ) -> None:
@@ -114,6 +117,6 @@ def sample(
 
     provider = ppcf_fed.load(release)
     names = provider.task.schema.names
-    categories = dict(pair("--where", text, "COLUMN=CATEGORY", names) for text in where or [])
+    conditions = dict(pair("--where", text, "COLUMN=VALUE", names) for text in where or [])
     with progress.shown(not sys.stdout.isatty()):
-        provider.write_sample(sys.stdout, n, seed, categories)
+        provider.write_sample(sys.stdout, n, seed, conditions)

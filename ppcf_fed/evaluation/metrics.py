@@ -6,6 +6,7 @@ from ppcf_fed.data.schema import Category, Codes, Column, Number, Schema
 from ppcf_fed.evaluation import scores
 from ppcf_fed.evaluation.breaches import breach_figures
 from ppcf_fed.evaluation.classifier import classifier_figures, group_figures
+from ppcf_fed.evaluation.detection import detection
 from ppcf_fed.evaluation.scores import FEWEST, Mask, share_figures
 from ppcf_fed.evaluation.scores import Figures as Figures
 from ppcf_fed.explain.answers import answer
@@ -58,6 +59,7 @@ def synthetic_figures(schema: Schema, real: Codes, synthetic: Codes) -> Figures:
     return {
         "tvd1": scores.table_distance(schema, real, synthetic, 1),
         "tvd2": scores.table_distance(schema, real, synthetic, 2),
+        "detection": detection(schema, real, synthetic),
         "columns": {name: _histogram(spec, ours, theirs) for (name, spec), ours, theirs in columns},
     }
 

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from ppcf_fed.data.schema import Schema
+from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import Bytes, Floats, Frozen, Ints, added
 from ppcf_fed.models.classifier import Classifier
@@ -158,7 +159,7 @@ class Risks(_OfClassifier):
         return self
 
 
-Query = Counts | Gradient | Risks | Tallies
+Query = Counts | Moments | Gradient | Risks | Tallies
 
 
 class Enrol(Frozen):

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from ppcf_fed.data.schema import MAX_COLUMNS
 from ppcf_fed.federation.messages import Counts, Enrol, Gradient, Risks, Task, TrainCritic
+from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import pack
 
@@ -50,6 +51,11 @@ def allowed_seconds(task: Task, rows: int) -> float:
         counts = sum(map(len, query.sides)) + query.cells / 1_000  # each few thousand rows fill every cell
         for_a_row = lookups * FOR_A_LOOKUP + counts * FOR_A_COUNT
         return FOR_A_REPLY + query.cells * FOR_A_CELL + rows * for_a_row
+    if isinstance(query, Moments):
+        for_a_row = len(query.axes) * FOR_A_LOOKUP + query.width * (
+            FOR_A_COUNT + query.width * FOR_A_PRODUCT / 10
+        )
+        return FOR_A_REPLY + query.width**2 * FOR_A_CELL + rows * for_a_row
     if isinstance(query, Tallies):
         for_a_row = (len(query.tallies) + query.powers) * FOR_A_LOOKUP + query.characters * FOR_A_CHARACTER
         return FOR_A_REPLY + sum(query.sizes) * FOR_A_CELL + rows * (for_a_row + MAX_COLUMNS * FOR_A_COUNT)

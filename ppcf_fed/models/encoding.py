@@ -74,6 +74,11 @@ class Cells(Frozen):
     def mass(self) -> Floats:
         return np.maximum(self.density.between(self.edges), 1e-12)
 
+    @cached_property
+    def are_values(self) -> bool:
+        """Whether each cell is one code, as a category's is."""
+        return bool(np.array_equal(self.edges, np.arange(len(self.edges))))
+
     def with_mass(self, mass: Floats) -> "Cells":
         return Cells(edges=self.edges, density=self.density.reweighted(self.edges, np.maximum(mass, 1e-9)))
 
@@ -86,7 +91,7 @@ class Cells(Frozen):
 
     def at(self, cells: Ints, depths: Floats) -> Ints:
         """In each of these cells, the code that has this share of the cell's mass below it."""
-        if self.size == self.edges[-1]:
+        if self.are_values:
             return cells
         shares = self.density.below(self.edges)[cells] + depths * self.mass[cells]
         return np.clip(self.density.quantile(shares), self.edges[cells], self.edges[cells + 1] - 1)

@@ -8,19 +8,26 @@ import numpy as np
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Frozen, Shorts
-from ppcf_fed.models.encoding import Encoding, offsets
+from ppcf_fed.models.encoding import Cells, Encoding, offsets
+from ppcf_fed.models.generator import Condition
 
 
 class Pool(Frozen):
     encoding: Encoding
     cells: Shorts  # rows by columns
 
-    def given(self, categories: Mapping[int, int]) -> "Pool":
-        """The pool of rows that have these categories, by column."""
-        kept = (self.cells[:, list(categories)] == list(categories.values())).all(axis=1)
-        if not kept.any():
+    def given(self, conditions: Mapping[int, Condition]) -> "Pool":
+        """The pool of rows that have these codes, or lie in these ranges of codes, by column."""
+        encoding, chances = list(self.encoding), np.ones(len(self.cells))
+        for column, wanted in conditions.items():
+            (first, last), cells = np.resize(wanted, 2), encoding[column]
+            chances *= (cells.shares_below(last + 1) - cells.shares_below(first))[self.cells[:, column]]
+            encoding[column] = Cells(edges=cells.edges.clip(first, last + 1), density=cells.density)
+        if not chances.any():
             raise InputError("where: no synthetic patient has these values. Ask for others.")
-        return Pool(encoding=self.encoding, cells=self.cells[kept])
+        # A row whose band is partly in the range is kept as often as its value would be.
+        kept = np.diff(np.floor(0.5 + np.cumsum(chances / chances.max())), prepend=0) > 0
+        return Pool(encoding=tuple(encoding), cells=self.cells[kept])
 
     def sample(self, count: int, generator: np.random.Generator) -> Codes:
         """No row of cells is repeated until all are used. Numbers are drawn anew within their bands."""

@@ -27,6 +27,7 @@ from ppcf_fed.federation.messages import (
 )
 from ppcf_fed.federation.runtimes.flower import address
 from ppcf_fed.federation.transport import REFUSED, from_content
+from ppcf_fed.federation.moments import Moments
 from ppcf_fed.frozen import Bytes, Floats, Frozen, Record, pack, unpack
 from ppcf_fed.privacy import secure_aggregation
 from ppcf_fed.privacy.ledger import Charge
@@ -135,7 +136,7 @@ class Federation:
 
     def sum(self, purpose: str, query: Query, share: float) -> Noisy:
         """The noisy sum of a query, redone without any hospital that is lost."""
-        if isinstance(query, Counts):
+        if isinstance(query, Counts | Moments):
             query = query.model_copy(update={"free_first": self.free_first})
         while True:
             keys, sigma = self._keys, self.sigma(share) * query.sensitivity

@@ -27,7 +27,7 @@ def test_a_decoded_value_lies_in_its_cell(cuts, seed):
 
 
 def test_sampled_rows_have_the_generators_exact_tables(recording):
-    generator = recording.release.model.generator
+    generator = recording.release.model.generator.model_copy(update={"links": (), "copula": None})
     table = tuple(Axis.cut_at(c, generator.encoding[c].edges[:-1]) for c in (0, 3, 4))
     rows = generator.sample(200_000, np.random.default_rng(0))
     assert count([table], rows)[0] / len(rows) == pytest.approx(generator.table(table), abs=0.001)

@@ -46,7 +46,7 @@ def encode(oracle: MarginalOracle, schema: Schema, share: float) -> tuple[Encodi
             cells.with_mass(smooth(numbers[column], cells, rounds)) if column in numbers else cells
         )
 
-    if wide:
+    if fine_share:
         most = MOST_VALUES // max(1, sum(specs[c].levels > MOST_VALUES // len(wide) for c in wide))
         tables: list[Table] = [
             (exact_axis(c, numbers[c], encoding[c].density, most),)

@@ -15,6 +15,7 @@ from ppcf_fed.models.generator import Generator
 from ppcf_server.ctgan import tuning
 from ppcf_server.ctgan.plan import Plan
 from ppcf_server.ctgan.shapes import normal_scores
+from ppcf_server.ctgan.survey import Products
 from ppcf_server.ctgan.wide_loss import WideLoss
 from ppcf_server.oracle import Measurement
 
@@ -95,6 +96,7 @@ class GeneratorTrainer:
     ) -> None:
         self.encoding = encoding
         self.measurements = list(histograms)
+        self.products: Products | None = None
         self._schema, self._plan, self._seeds = schema, plan, count(seed)
         self.restart()
 
@@ -130,7 +132,7 @@ class GeneratorTrainer:
         tables = [
             replace(m, sigma=1e-4 * 2 ** len(m.table)) if simple_first else m for m in self.measurements
         ]
-        wide = WideLoss(self.encoding, tables)
+        wide = WideLoss(self.encoding, tables, self.products)
         counts = None if target is None else _tensor(target.counts * target.pseudo_count * self._plan.members)
         optimizer = torch.optim.Adam(self._ensemble.parameters(), betas=(0.9, 0.98), fused=True)
         for step in range(steps):

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csc_array
-from scipy.special import rel_entr
 
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.generator import Generator, Link, invert, stratified_components, stratified_shares
-from ppcf_fed.models.tables import Axis, Side, Tree, row_length, shape
+from ppcf_fed.models.tables import Axis, Side, row_length, shape
 from ppcf_server.ctgan import tuning
 from ppcf_server.ctgan.shrinkage import shrink
 from ppcf_server.oracle import Measurement
 
 FACTORS = (1e-3, 1e3)  # the least and the most
+SCALINGS = 6  # of a column's cells towards its own histogram, in each pass
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,6 @@ class Fitted:
     generator: Generator
     rows: Codes
     chances: dict[int, Floats]
-    # The nats by which each kind of fine marginal moved the generator.
-    taught_by_trees: float
-    taught_by_pairs: float
 
 
 def drawing_order(mixture: Generator, groupings: list[Floats], first: list[int]) -> list[int]:
@@ -75,20 +72,16 @@ def fit_links(
     for measured in [*coarse, *fine]:
         by_column[value_axis(measured, order).column].append(measured)
     linked = {value_axis(measured, order).column for measured in fine}
-    links, all_chances, members, taught = [], {}, _Members(rows), {True: 0.0, False: 0.0}
+    links, all_chances, members = [], {}, _Members(rows)
     for column in order:
         cells, chances = mixture.encoding[column], mixture.by_column[column].astype(np.float32)[components]
         if column in linked:
             terms = [_Term(m, value_axis(m, order), cells.edges[:-1], members) for m in by_column[column]]
             chances, link = _fit_column(column, chances, terms, patients)
             links += [link] if link else []
-            for term in terms:
-                taught[isinstance(term.context, Tree)] += 0 if term.centred else term.taught
         found, _ = invert(chances, np.arange(len(rows)), stratified_shares(components, random))
         rows[:, column], all_chances[column] = cells.decode(found, random), chances
-    return Fitted(
-        mixture.model_copy(update={"links": tuple(links)}), rows, all_chances, taught[True], taught[False]
-    )
+    return Fitted(mixture.model_copy(update={"links": tuple(links)}), rows, all_chances)
 
 
 def value_axis(measured: Measurement, order: list[int]) -> Axis:
@@ -123,18 +116,17 @@ class _Term:
         flipped = measured.table[0] is value
         self.context, observed = measured.table[flipped], measured.shares.reshape(shape(measured.table))
         self._observed = observed.T if flipped else observed
-        self.centred, self._sigma = value.centred, measured.sigma * row_length(measured.table)
+        self._centred, self._sigma = value.centred, measured.sigma * row_length(measured.table)
         self._groups, self._members = value.place(starts), members(self.context)
         self._grouping = np.eye(value.size)[self._groups]
         self.factors: Floats | None = None
-        self.taught = 0.0  # the Kullback-Leibler divergence of its target from what the others expect
 
     def refit(self, chances: Floats, patients: float) -> None:
         """Takes its factors out of `chances`, and puts in new ones if the marginal calls for any."""
         if self.factors is not None:
             self._scale(chances, 1 / self.factors)
-        self.factors, self.taught, expected = None, 0.0, self._marginal(chances)
-        if self.centred:
+        self.factors, expected = None, self._marginal(chances)
+        if self._centred:
             gap = self._observed - expected
             gap -= gap.mean(axis=0)
             observed = expected + gap - gap.mean(axis=1, keepdims=True)
@@ -148,11 +140,10 @@ class _Term:
         # A mixture blurs what cannot happen into what seldom does.
         impossible = tuning.IMPOSSIBLE * np.clip(1 - lift / tuning.POSSIBLE_LIFT, 0, 1)
         target, evidence = shrink(observed, prior, self._sigma, patients, impossible)
-        if evidence < tuning.LEAST_EVIDENCE:
+        if evidence < tuning.LINK_EVIDENCE:
             return
         target = target + 1e-3 * prior + 1e-12
         target *= (expected.sum(axis=1) / target.sum(axis=1))[:, None]
-        self.taught = float(rel_entr(target, expected + 1e-12).sum())
         factors = np.ones((len(target), len(self._groups)))
         for step in range(2):
             current = self._marginal(chances) if step else expected
@@ -184,7 +175,7 @@ def _fit_column(
         for term in reversed(terms):
             term.refit(chances, patients)
         # The column's own histogram is known better than any marginal knows it.
-        for _ in range(6):
+        for _ in range(SCALINGS):
             ratios = np.clip(overall * mass / chances.mean(axis=0, dtype=float), *FACTORS) / overall
             chances *= ratios.astype(np.float32)
             _normalise(chances)

@@ -2,7 +2,7 @@
 
 A learned discriminator is a decision tree that foretells one column from others. The server grows it on
 synthetic rows, which is free. Its last layer, the odds of real against synthetic for each leaf and value, is
-fitted on real rows: the hospitals count them, and the generator's link for that column learns the odds.
+fitted on real rows: the hospitals count them, and the mixture and that column's link learn the odds.
 """
 
 from itertools import combinations
@@ -10,14 +10,15 @@ from itertools import combinations
 import numpy as np
 from scipy.special import entr, rel_entr
 
-from ppcf_fed.data.schema import Category
+from ppcf_fed.data.schema import Category, Codes
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.generator import Generator, grouping
-from ppcf_fed.models.tables import Axis, Table
+from ppcf_fed.models.tables import Axis, Table, count
 from ppcf_server.ctgan import tuning
 from ppcf_server.ctgan.generator import GeneratorTrainer
 from ppcf_server.ctgan.links import Fitted, drawing_order, fit_links, value_axis
 from ppcf_server.ctgan.plan import Plan
+from ppcf_server.ctgan.shrinkage import shrink
 from ppcf_server.ctgan.trees import TreeGrower
 from ppcf_server.ctgan.wide import GROUPS, merge_cells
 from ppcf_server.oracle import MarginalOracle, Measurement
@@ -52,7 +53,7 @@ class Refinement:
         self._fine: list[Measurement] = []
 
         # A link's factors are steps, which would show in a number whose cells are bands.
-        discrete = [c for c in columns if encoding[c].size == encoding[c].edges[-1] <= MOST_LINKED_CELLS]
+        discrete = [c for c in columns if encoding[c].are_values and encoding[c].size <= MOST_LINKED_CELLS]
         first = dict.fromkeys(
             [oracle.schema.target_index, *focus, *(c for c in columns if c not in discrete)]
         )
@@ -71,15 +72,14 @@ class Refinement:
         """The trees' part of each round after the first follows from what they earned in the one before."""
         tree_part = tuning.TREE_PART
         for round_ in range(tuning.ROUNDS):
-            trees: list[Table] = []
-            for_trees = np.zeros(0)
-            if self._plan.trees:
-                fitted = self._fit()
-                tree_part = _earned_part(fitted, tree_part) if round_ else tree_part
-                trees, for_trees = self._grow_trees(fitted)
+            fitted = self._fit() if self._plan.trees else None
+            trees, for_trees = self._grow_trees(fitted) if fitted else ([], np.zeros(0))
             pairs, for_pairs = self._next_pairs(round_)
             importance = np.r_[for_pairs * (1 - tree_part), for_trees * tree_part]
             measured = self._oracle.measure(PURPOSE, pairs + trees, importance, self._share)
+            if fitted and trees:
+                earned = earnings(measured, fitted.rows, self._oracle.rows)
+                tree_part = np.clip(earned[len(pairs) :].sum() / (earned.sum() + 1e-12), *tuning.TREE_PARTS)
             self._fine += measured
             self._trainer.measurements += measured
             self._trainer.fit(self._plan.steps // 3 // tuning.ROUNDS, pace=0.6)
@@ -154,7 +154,11 @@ class Refinement:
         return [Axis(column=column, starts=whole.starts, groups=side.astype(int)) for side in sides]
 
 
-def _earned_part(fitted: Fitted, tree_part: float) -> float:
-    """The trees' part of all that the last round's marginals taught the links, within bounds."""
-    taught = fitted.taught_by_trees + fitted.taught_by_pairs
-    return float(np.clip(fitted.taught_by_trees / taught if taught else 0.0, *tuning.TREE_PARTS))
+def earnings(measurements: list[Measurement], synthetic: Codes, patients: float) -> Floats:
+    """How wrong each marginal showed the synthetic rows to be: their squared Hellinger distance from it."""
+    earned = []
+    for measured, counts in zip(measurements, count([m.table for m in measurements], synthetic), strict=True):
+        expected = (counts + 0.5) / len(synthetic)
+        real = shrink(measured.shares, expected, measured.sigma, patients).shares
+        earned.append(np.square(np.sqrt(real) - np.sqrt(expected)).sum() / 2)
+    return np.array(earned)

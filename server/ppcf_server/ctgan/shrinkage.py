@@ -28,6 +28,7 @@ def shrink(
     chance exp(-2m/φ), and its positive part is taken as a normal of the same mean and variance. The least
     dispersion φ is sampling's own. With a large one, cells are either empty or far fuller than expected.
     The weights of a grid of dispersions are fitted to the cells by EM (Kiefer and Wolfowitz 1956).
+    Beside all that, a cell is zero with its chance of being `impossible`.
     """
     seen, mean = observed.ravel(), np.maximum(expected.ravel(), 1e-12)
     dispersions = np.geomspace(1 / max(rows, 2), 0.5, DISPERSIONS)[:, None]
@@ -61,8 +62,8 @@ def shrink(
 def frequencies(observed: Floats, sigma: float) -> Floats:
     """The shares of a list's categories, adding up to one, from their noisy shares.
 
-    Each share has the prior Gamma(shape, rate), whose spike at zero keeps noise out of rare categories. The rate
-    is set so that the posterior means add up to one, and shape is averaged over a grid by its likelihood.
+    Each share has a gamma prior, whose spike at zero keeps noise out of rare categories. Its rate is set so
+    that the posterior means add up to one, and its shape is averaged over a grid by its likelihood.
     """
     # Each category is integrated over its own grid: fine towards zero, and even around what was seen.
     near_zero = np.geomspace(1e-6, 1, 24) * np.maximum(observed - 4 * sigma, 0.3 * sigma)[:, None]

@@ -14,7 +14,7 @@ def smooth(spec: Number, cells: Cells, histograms: list[Measurement]) -> Floats:
     """The cells' masses at the posterior's mode, by Gauss-Newton steps.
 
     The log density f has a Gaussian process prior along normal scores (Leonard 1978): a parabola, slow waves
-    and each cell's own roughness. The mode minimises Σ ((y - A eᶠ) / noise)² + fᵀ K⁻¹ f over all histograms y.
+    and each cell's own roughness. Over all histograms y, the mode minimises Σ ((y - A eᶠ) / noise)² + fᵀK⁻¹f.
     The roughness is re-estimated at each step, which gives it heavy tails, so real spikes survive.
     """
     design = np.vstack([_overlap(cells, histogram) / histogram.sigma for histogram in histograms])

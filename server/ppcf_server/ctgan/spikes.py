@@ -9,6 +9,7 @@ from ppcf_fed.data.schema import Number
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.encoding import Cells, Density
 from ppcf_fed.models.tables import Axis
+from ppcf_server.ctgan import tuning
 from ppcf_server.ctgan.shrinkage import shrink
 from ppcf_server.oracle import Measurement
 
@@ -17,6 +18,7 @@ GRID_STEPS = 20
 RAREST_DIGIT = 0.002  # against an even spread
 MOST_MULTIPLES = 1_500
 STANDS_OUT = 0.1  # of the noise
+LEAST_LEFT = 0.02  # of what the values beside a spike had before
 
 
 def usual_spikes(spec: Number) -> Ints:
@@ -74,10 +76,15 @@ def with_spikes(cells: Cells, measured: Measurement, rows: float) -> Density:
     # A cell of one value is known already, and would make the others seem as well foretold.
     unknown = np.diff(cells.edges)[cells.encode(codes)] > 1
     codes, expected = codes[unknown], expected[unknown]
-    found = shrink(measured.shares[1:][unknown], expected, measured.sigma, rows).shares
-    apart = codes[np.abs(found - expected) > STANDS_OUT * measured.sigma]
-    edges = np.unique(np.r_[density.edges, apart, apart + 1])
-    change = np.bincount(np.searchsorted(edges, codes, side="right") - 1, found - expected, len(edges) - 1)
-    before = density.between(edges)
-    reshaped = density.reweighted(edges, np.maximum(before + change, 1e-3 * before + 1e-12))
-    return reshaped.reweighted(cells.edges, cells.mass)
+    found, evidence = shrink(measured.shares[1:][unknown], expected, measured.sigma, rows)
+    if evidence < tuning.SPIKE_EVIDENCE:
+        return density
+    apart = np.abs(found - expected) > STANDS_OUT * measured.sigma
+    edges = np.unique(np.r_[density.edges, cells.edges, codes[apart], codes[apart] + 1])
+    owners, rest, spikes = cells.encode(edges[:-1]), density.between(edges), np.zeros(len(edges) - 1)
+    places = np.searchsorted(edges, codes[apart])
+    spikes[places], rest[places] = found[apart], 0
+    # The other values of a cell share what its own histograms leave them.
+    left = np.maximum(cells.mass - np.bincount(owners, spikes), LEAST_LEFT * np.bincount(owners, rest))
+    mass = spikes + rest * (left / (np.bincount(owners, rest) + 1e-12))[owners]
+    return density.reweighted(edges, mass + 1e-12).reweighted(cells.edges, cells.mass)

@@ -19,13 +19,12 @@ from ppcf_fed.models.tables import Axis, Table, row_length, shape
 from ppcf_server.ctgan import tuning
 from ppcf_server.ctgan.generator import GeneratorTrainer
 from ppcf_server.ctgan.plan import Plan
-from ppcf_server.ctgan.shrinkage import signal_shares
+from ppcf_server.ctgan.survey import PURPOSE, Survey
 from ppcf_server.oracle import MarginalOracle, Measurement
 
 Clique = tuple[int, ...]  # the columns of a marginal
 
-PURPOSE = "wide discriminators"
-MOST_PAIRS = 2_000
+MOST_TRIPLES = 2_000
 GROUPS = (16, 12, 8, 6, 5, 4, 3, 2)  # into which a column may be cut
 SINGLE_GROUPS = 6
 MOST_TABLE_CELLS, MOST_CELLS = 1_500, 80_000  # in one marginal, and in one round
@@ -53,7 +52,7 @@ def train_wide(
     def cut(cliques: list[Clique], importance: Floats, share: float, sigmas: float) -> list[Table]:
         """For each clique, the finest marginal that its part of the budget can fill."""
         cells = np.sqrt(importance / importance.sum()) / (sigmas * oracle.sigma(share))
-        cells = np.minimum(cells, min(MOST_TABLE_CELLS, MOST_CELLS / len(cliques)))
+        cells = np.minimum(cells, min(MOST_TABLE_CELLS, MOST_CELLS / max(len(cliques), 1)))
         tables: list[Table] = []
         for clique, most in zip(cliques, cells, strict=False):
             choices = (tuple(axis(column, groups) for column in clique) for groups in GROUPS)
@@ -61,52 +60,47 @@ def train_wide(
             tables.append(next(fitting, tuple(axis(column, GROUPS[-1]) for column in clique)))
         return tables
 
-    # First a survey: a coarse look at each pair, at how each pair bears on the outcome, and at each column.
-    pairs: list[Clique] = list(combinations(schema.predictors, 2))
-    pairs = [pairs[index] for index in random.permutation(len(pairs))]
-    pairs = sorted(pairs, key=set(focus).isdisjoint)[:MOST_PAIRS]
-    with_outcome: list[Clique] = [(target, column) for column in schema.predictors]
-    cliques = [*with_outcome, *pairs, *((target, *pair) for pair in pairs)]
+    # First a coarse look at each column, at each with a focus, and at how each pair bears on the outcome.
+    pairs: list[Clique] = list(combinations(range(len(schema.columns)), 2))
+    focused = [pair for pair in pairs if set(pair) & set(focus)]
+    triples = [(target, *pairs[i]) for i in random.permutation(len(pairs)) if target not in pairs[i]][
+        :MOST_TRIPLES
+    ]
     singles: list[Table] = [(axis(column, SINGLE_GROUPS),) for column in range(len(schema.columns))]
-    focused = np.array([tuning.FOCUS if len(c) == 2 and set(c) & set(focus) else 1.0 for c in cliques])
-    kinds = [tuning.WITH_OUTCOME, 1, tuning.TRIPLE]
-    importance = focused * np.repeat(kinds, [len(with_outcome), len(pairs), len(pairs)])
-    importance = np.r_[importance, [importance.sum() * tuning.ALL_SINGLES / len(singles)] * len(singles)]
-    share = plan.wide * tuning.SURVEY
-    tables = cut(cliques, importance, share, tuning.SURVEY_SIGMAS)
+    kinds = [(focused, tuning.FOCUS), (triples, tuning.TRIPLES), (singles, tuning.SINGLES)]
+    importance = np.concatenate([np.full(len(tables), part / max(len(tables), 1)) for tables, part in kinds])
+    whole = importance.sum() + tuning.SURVEY + tuning.CLOSE
+    share = plan.wide * importance.sum() / whole
+    tables = cut(focused + triples, importance, share, tuning.COARSE_SIGMAS)
     measured = oracle.measure(PURPOSE, tables + singles, importance, share)
-    of_pairs, of_triples = ([m for m in measured if len(m.table) == sides] for sides in (2, 3))
-    trainer.measurements += measured[len(cliques) :]
+    trainer.measurements += measured[len(tables) :]
     trainer.fit(plan.steps // 12)
-    distances = _distances(trainer.generator, of_pairs)
-    trainer.measurements += _quietened(trainer.generator, of_pairs, clear=distances > 0)
-    trainer.fit(plan.steps // 4)
-    generator = trainer.generator
+
+    # Then the survey of all pairs.
+    survey = Survey(oracle, trainer.generator, plan.wide * tuning.SURVEY / whole, random)
+    trainer.measurements += measured[: len(focused)]
+    for _ in range(2):
+        trainer.products = survey.products(trainer.generator)
+        trainer.fit(plan.steps // 8)
+    generator, of_triples = trainer.generator, measured[len(focused) : len(tables)]
+    trainer.products = survey.products(generator)
     beyond_pairs = _distances(generator, of_triples)
     chances = [chdtrc(*misfit(generator, m)) for m in compress(of_triples, beyond_pairs > 0)]
     trainer.measurements += compress(of_triples, beyond_pairs > 0)
 
     # Then a close look at those that showed most: pairs beyond independence, triples beyond their pairs.
-    distances = np.r_[distances, beyond_pairs] * focused + 1e-9
+    cliques = pairs + triples
+    distances = np.array([survey.distances[pair] for pair in pairs])
+    distances *= np.where(np.isin(pairs, focus).any(axis=1), tuning.FOCUS_DISTANCE, 1)
+    distances = np.r_[distances, beyond_pairs] + 1e-9
     most = np.clip((distances > 1e-9).sum(), 1, int(tuning.CLOSE_PER_COLUMN * len(singles)))
     chosen = np.argsort(-distances, kind="stable")[:most]
-    importance, share = np.sqrt(distances[chosen]), plan.wide - share
+    importance, share = np.sqrt(distances[chosen]), plan.wide * tuning.CLOSE / whole
     close = cut([cliques[index] for index in chosen], importance, share, tuning.CLOSE_SIGMAS)
     trainer.measurements += oracle.measure(PURPOSE, close, importance, share)
     trainer.fit(plan.steps * 2 // 3 if not plan.refinement else plan.steps // 3)
     _escape_traps(trainer, plan)
     return any(chance * len(of_triples) < FALSE_ALARM for chance in chances)
-
-
-def _quietened(independent: Generator, pairs: list[Measurement], clear: Floats) -> list[Measurement]:
-    """Most pairs are close to independent, so those that are not `clear` are shrunk towards that."""
-    freedoms, squares = np.array([misfit(independent, measured) for measured in pairs]).T
-    quiet = []
-    for measured, signal in zip(pairs, np.where(clear, 1, signal_shares(squares, freedoms)), strict=True):
-        expected = independent.table(measured.axes)
-        shares = expected + signal * (measured.shares - expected)
-        quiet.append(Measurement(measured.table, shares, measured.sigma * signal**0.25))
-    return quiet
 
 
 def _escape_traps(trainer: GeneratorTrainer, plan: Plan) -> None:

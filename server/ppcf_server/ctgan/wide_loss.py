@@ -15,16 +15,20 @@ from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.encoding import Encoding, offsets
 from ppcf_fed.models.generator import grouping
 from ppcf_fed.models.tables import Tree, shape
+from ppcf_server.ctgan.survey import Products
 from ppcf_server.oracle import Measurement
 
 
 class WideLoss:
     """The sum over members of Σ ((model's share - noisy share) / noise)² / 2."""
 
-    def __init__(self, encoding: Encoding, measurements: list[Measurement]) -> None:
+    def __init__(
+        self, encoding: Encoding, measurements: list[Measurement], products: Products | None = None
+    ) -> None:
         trees = [m for m in measurements if isinstance(m.table[0], Tree)]
         plain = [m for m in measurements if not isinstance(m.table[0], Tree)]
         self._parts: list[Callable[[Tensor, Tensor], Tensor]] = [_Trees(encoding, trees)] if trees else []
+        self._parts += [_Products(products)] if products else []
         for sides in sorted({len(m.table) for m in plain}):
             kind = _Pairs if sides == 2 else _Marginals
             self._parts.append(kind(encoding, [m for m in plain if len(m.table) == sides]))
@@ -37,6 +41,21 @@ def _targets(measurements: list[Measurement]) -> tuple[Floats, Floats]:
     """Every cell's noisy share and its noise, end to end."""
     sigmas = np.repeat([m.sigma for m in measurements], [len(m.shares) for m in measurements])
     return np.concatenate([m.shares for m in measurements]).astype(np.float32), sigmas.astype(np.float32)
+
+
+class _Products:
+    """The survey's means. Within a component, the mean of a product is the product of the means."""
+
+    def __init__(self, products: Products) -> None:
+        parts = products.basis, products.means, products.precisions
+        self._basis, self._means, self._precisions = (
+            torch.tensor(part, dtype=torch.float32) for part in parts
+        )
+
+    def __call__(self, weights: Tensor, probabilities: Tensor) -> Tensor:
+        features = probabilities @ self._basis
+        gaps = (features * weights[..., None]).mT @ features - self._means
+        return (gaps.square() * self._precisions).sum() / 2
 
 
 class _Marginals:
