@@ -94,7 +94,7 @@ class Generator(Frozen):
         """Rows of codes. Conditions are met exactly in a mixture, and otherwise by rejection sampling."""
         if self.is_mixture or not self.ranges:
             return self.draw(count, generator)[1]
-        batches, missing = [], count
+        batches, missing = list[Codes](), count
         while missing > 0 or not batches:
             _, rows, weights = self._propose(int(np.clip(4 * missing, *PROPOSED_ROWS)), generator)
             bound = np.quantile(weights, 1 - UNDERWEIGHTED, weights=weights, method="inverted_cdf")

@@ -1,6 +1,7 @@
 """What `where` asks of synthetic rows: a category, or a range of a number."""
 
 import math
+from typing import Any
 
 from ppcf_fed.data.readers.cells import parse_cells
 from ppcf_fed.data.schema import Number, Schema
@@ -37,7 +38,7 @@ def _range_of_codes(spec: Number, name: str, wanted: object) -> tuple[int, int]:
     return first, last
 
 
-def _end(given: str | float | None, otherwise: float) -> float:
+def _end(given: Any, otherwise: float) -> float:
     if math.isnan(end := otherwise if given is None or given == "" else float(given)):
         raise ValueError("not a number")
     return end

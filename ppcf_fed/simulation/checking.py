@@ -47,7 +47,7 @@ def check(scenario: Source, settings: Mapping[str, Any] | None = None) -> str:
 
 
 def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
-    from ppcf_server.budget import CLASSIFIER, ROW_COUNT, SYNTHESIZER, shortage
+    from ppcf_server.budget import CLASSIFIER, ROW_COUNT, RULES, SYNTHESIZER, shortage
     from ppcf_server.ctgan.plan import make_plan
 
     schema, privacy, limit = scenario.data.table_schema, scenario.privacy, scenario.limit
@@ -78,9 +78,11 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
         f"ε = {limit.epsilon:g} and δ = {limit.delta:g} hold for each {scenario.data.unit}, against "
         f"{holds_against(privacy.trust, privacy.colluding)}. The budget will be spent about so:"
     )
-    parts = {"synthesizer": SYNTHESIZER}
+    for_rules = RULES * scenario.synthesizer.find_rules
+    parts = {"synthesizer": SYNTHESIZER - for_rules}
     if scenario.synthesizer.kind in registry.BUILT_IN["synthesizers"]:
-        plan = make_plan(scenario.synthesizer, together, noise, hospitals if privacy.trust == "secure" else 1)
+        parties = hospitals if privacy.trust == "secure" else 1
+        plan = make_plan(scenario.synthesizer, together, noise, parties, SYNTHESIZER - for_rules)
         parts = {
             "column histograms": plan.encoding,
             "wide discriminators": plan.wide,
@@ -91,6 +93,6 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
     left = limit.capacity / limit.model_copy(update={"draft": None}).capacity
     # The search for rules ends with its last candidate, and the classifier gets what is left.
     last = "classifier and rules" if scenario.synthesizer.find_rules else "classifier"
-    parts = {"row count": ROW_COUNT, **parts, last: CLASSIFIER}
+    parts = {"row count": ROW_COUNT, **parts, last: CLASSIFIER + for_rules}
     shares = {f"{DRAFT} (spent already)": 1 - left} | {name: left * part for name, part in parts.items()}
     return [*(fill(line, 100) for line in lines), *(f"{s:7.1%}  {name}" for name, s in shares.items() if s)]

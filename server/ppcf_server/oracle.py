@@ -1,6 +1,7 @@
 """Noisy marginals, as shares of all patients."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,9 +57,9 @@ class MarginalOracle:
         self.measure("row count", [EVERYONE], np.ones(1), share)
 
     def measure(
-        self, purpose: str, tables: list[Table], importance: Floats, share: float
+        self, purpose: str, tables: Sequence[Table], importance: Floats, share: float
     ) -> list[Measurement]:
-        query = Counts.of(tables, importance)
+        query = Counts.of(list(tables), importance)
         noisy = self.federation.sum(purpose, query, share)
         if (hospitals := len(self.federation.members)) != self._hospitals:
             self._hospitals, self._weighted_totals, self._weights = hospitals, 0.0, 0.0

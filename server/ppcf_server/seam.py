@@ -154,7 +154,7 @@ class PluginOracle(MarginalOracle):
     def _as_marginals(self, measurements: list[Measurement]) -> list[Marginal]:
         return [
             Marginal(
-                tuple(self.schema.names[axis.column] for axis in measured.table),
+                tuple(self.schema.names[axis.column] for axis in measured.axes),
                 measured.shares.reshape(shape(measured.table)) * self.rows,
                 measured.sigma * self.rows,
             )

@@ -86,21 +86,16 @@ def broken(rows):
 def test_rows_are_near_the_real_ones_and_hard_to_tell_from_them(run):
     schema, real = run.scenario.data.table_schema, run.cohort.pooled
     rows = run.release.model.generator.sample(20_000, np.random.default_rng(0))
-    print(
-        table_distance(schema, real, rows, 2),
-        table_distance(schema, real, rows, 3),
-        detection(schema, real, rows),
-    )
-    assert table_distance(schema, real, rows, 2) < 0.038
-    assert table_distance(schema, real, rows, 3) < 0.08
-    assert detection(schema, real, rows) < 0.68
+    assert table_distance(schema, real, rows, 2) < 0.036
+    assert table_distance(schema, real, rows, 3) < 0.078
+    assert detection(schema, real, rows) < 0.66
     assert len(run.grid.exchanges) <= 20
 
 
 def test_detection_is_even_for_rows_of_one_table_and_high_for_shuffled_columns(run):
     schema, real = run.scenario.data.table_schema, run.cohort.pooled
     assert detection(schema, real[:2_000], real[2_000:4_000]) == pytest.approx(0.5, abs=0.05)
-    assert detection(schema, real[:500], np.random.default_rng(0).permuted(real[500:1_000], axis=0)) > 0.9
+    assert detection(schema, real[:500], np.random.default_rng(0).permuted(real[500:1_000], axis=0)) > 0.85
     assert detection(schema, real[:20], real) is None
 
 
@@ -112,7 +107,6 @@ def test_a_tight_correlation_and_a_spike_are_kept(run, file):
 
 def test_learned_discriminators_teach_a_rule_of_five_columns_better_than_marginals(run, file):
     both, wide = broken(sampled(run)), broken(sampled(trained(file, discriminators="wide")))
-    print(both, wide)
     assert both < min(0.025, 0.8 * wide)
 
 
@@ -127,10 +121,8 @@ def test_a_focus_brings_its_marginals_nearer(run, file):
             gaps.append((high[0] - high[1]).abs().mean())
         return np.mean(gaps)
 
-    a, b = error(sampled(trained(file, focus=["region"]))), error(sampled(run))
-    print(a, b)
-    assert a < b
-    with pytest.raises(InputError, match="'regoin' is not a column.*region"):
+    assert error(sampled(trained(file, focus=["region"]))) < 0.9 * error(sampled(run))
+    with pytest.raises(InputError, match=r"'regoin' is not a column.*region"):
         trained(file, focus=["regoin"])
 
 

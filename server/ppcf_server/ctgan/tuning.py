@@ -11,11 +11,12 @@ logarithm. It is public or already private, so nobody has to tune anything on th
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 
-def at(signal_to_noise: float, points: dict[int, float]) -> float:
+def at(signal_to_noise: float, points: Mapping[int, float]) -> float:
     """The value of one of the mappings below."""
     return float(np.interp(math.log(signal_to_noise), np.log(list(points)), list(points.values())))
 

@@ -67,8 +67,8 @@ def train_wide(
         :MOST_TRIPLES
     ]
     singles: list[Table] = [(axis(column, SINGLE_GROUPS),) for column in range(len(schema.columns))]
-    kinds = [(focused, tuning.FOCUS), (triples, tuning.TRIPLES), (singles, tuning.SINGLES)]
-    importance = np.concatenate([np.full(len(tables), part / max(len(tables), 1)) for tables, part in kinds])
+    kinds = [(len(focused), tuning.FOCUS), (len(triples), tuning.TRIPLES), (len(singles), tuning.SINGLES)]
+    importance = np.concatenate([np.full(count, part / max(count, 1)) for count, part in kinds])
     whole = importance.sum() + tuning.SURVEY + tuning.CLOSE
     share = plan.wide * importance.sum() / whole
     tables = cut(focused + triples, importance, share, tuning.COARSE_SIGMAS)

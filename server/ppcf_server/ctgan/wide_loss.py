@@ -102,7 +102,8 @@ class _Trees:
     """Marginals of a tree's leaves and a column. A leaf is a box, so its chance is a product over columns."""
 
     def __init__(self, encoding: Encoding, measurements: list[Measurement]) -> None:
-        starts, known, boxes, values, cells = offsets(encoding), dict[bytes, int](), [], [], []
+        starts, known = offsets(encoding), dict[bytes, int]()
+        boxes, values, cells = list[list[int]](), list[Floats](), list[Ints]()
 
         def spread(column: int, own: Floats) -> Floats:
             return np.pad(own, [(starts[column], starts[-1] - starts[column + 1]), (0, 0)][: own.ndim])
@@ -152,7 +153,7 @@ class _Pairs:
 
     def __init__(self, encoding: Encoding, measurements: list[Measurement]) -> None:
         axes = {id(axis): axis for m in measurements for axis in m.axes}
-        blocks, atoms, first_atom, start = [], {}, {}, 0
+        blocks, atoms, first_atom, start = [], dict[int, Ints](), {}, 0
         for column, cells in enumerate(encoding):
             own = {key: a.place(cells.edges[:-1]) for key, a in axes.items() if a.column == column}
             groups, atom = np.unique([np.zeros(cells.size, int), *own.values()], axis=1, return_inverse=True)
@@ -174,9 +175,9 @@ class _Pairs:
         places = np.concatenate(into), np.concatenate(out_of)
         self._sums = sparse.csr_array((np.ones(len(places[0]), np.float32), places), (ends[0], start**2))
         # Centring along a side is the projection I - EEᵀ, where E spreads a value evenly along each line.
-        stacked, cells = np.vstack(lines), np.arange(ends[0])
+        stacked, every = np.vstack(lines), np.arange(ends[0])
         self._lines = [
-            sparse.csr_array((stacked[:, 2 + side], (cells, stacked[:, side].astype(int))), dtype=np.float32)
+            sparse.csr_array((stacked[:, 2 + side], (every, stacked[:, side].astype(int))), dtype=np.float32)
             for side in (0, 1)
         ]
         self._transposes = [matrix.T for matrix in (self._sums, *self._lines)]
