@@ -176,3 +176,22 @@ def test_the_metrics_and_the_report_give_the_rows_that_break_each_rule(tmp_path)
         "synthetic": 0,
     }
     assert "<td>weight &lt; 100</td>" in (tmp_path / "out/report.html").read_text()
+
+
+class Independent:
+    """A plug-in that knows each column by itself."""
+
+    def fit(self, oracle, rows, random):
+        assert {"bmi", "obese"}.isdisjoint(oracle.schema.names)
+        shares = {m.clique[0]: m.counts.clip(min=1e-9) for m in oracle.discretize(1.0)}
+        return pd.DataFrame({name: random.choice(len(p), rows, p=p / p.sum()) for name, p in shares.items()})
+
+
+def test_rules_wrap_a_plug_ins_rows(tmp_path):
+    ppcf_fed.fit(patients(3000), SCHEMA, synthesizer=Independent, settings={"privacy.noise_seed": 0}).save(
+        tmp_path / "release"
+    )
+    rows = ppcf_fed.load(tmp_path / "release").sample(500, seed=0)
+    assert (rows.bmi - rows.weight / (rows.height / 100) ** 2).abs().max() < 0.0501
+    assert (rows.ward.astype(str) == rows.code.astype(str).map(WARDS)).all()
+    assert (rows.weight[rows.code == "K35"] < 100).all()
