@@ -25,9 +25,9 @@ from ppcf_fed.federation.messages import (
     Task,
     TrainCritic,
 )
+from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.runtimes.flower import address
 from ppcf_fed.federation.transport import REFUSED, from_content
-from ppcf_fed.federation.moments import Moments
 from ppcf_fed.frozen import Bytes, Floats, Frozen, Record, pack, unpack
 from ppcf_fed.privacy import secure_aggregation
 from ppcf_fed.privacy.ledger import Charge

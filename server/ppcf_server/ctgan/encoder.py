@@ -20,6 +20,7 @@ from ppcf_server.oracle import MarginalOracle, Measurement
 
 PURPOSE = "column histograms"
 PUBLIC_BINS = 16
+LEAST_PART = 0.01  # of the share, for a round that is held at all
 MOST_VALUES = 40_000  # that the last round counts one by one, about
 BINS = (6, 32)  # the fewest and the most
 
@@ -28,16 +29,8 @@ def encode(oracle: MarginalOracle, schema: Schema, share: float) -> tuple[Encodi
     """Each column's cells, and an estimate of its histogram over them."""
     specs = schema.specs
     numbers = {c: spec for c, spec in enumerate(specs) if isinstance(spec, Number) and not spec.listed}
-    wide = [
-        c
-        for c, spec in enumerate(specs)
-        if spec.levels > (BINS[1] // 2 if c in numbers else tuning.LONG_LIST)
-    ]
-    fine_share = (
-        share * tuning.at(signal_to_noise(oracle.rows, oracle.whole_noise), tuning.EXACT_VALUES)
-        if wide
-        else 0.0
-    )
+    importance, fine_share = _last_round(oracle, schema, numbers, share)
+    wide = list(importance)
     densities, histograms = _zoom_in(oracle, schema, numbers, share - fine_share)
     encoding = []
     for column, (density, rounds) in enumerate(zip(densities, histograms, strict=True)):
@@ -54,10 +47,8 @@ def encode(oracle: MarginalOracle, schema: Schema, share: float) -> tuple[Encodi
             else histograms[c][0].table
             for c in wide
         ]
-        importance = np.array([1.0 if c in numbers else (specs[c].levels / 32) ** 0.7 for c in wide])
-        for column, measured in zip(
-            wide, oracle.measure(PURPOSE, tables, importance, fine_share), strict=True
-        ):
+        counted = oracle.measure(PURPOSE, tables, np.array(list(importance.values())), fine_share)
+        for column, measured in zip(wide, counted, strict=True):
             if column in numbers:
                 density = with_spikes(encoding[column], measured, oracle.rows)
                 edges = _edges(specs[column], density, histograms[column][-1].sigma, first=False)
@@ -74,6 +65,28 @@ def encode(oracle: MarginalOracle, schema: Schema, share: float) -> tuple[Encodi
             encoding[column] = cells = cells.with_mass(frequencies(seen, sigma))
         summaries.append(Measurement((Axis.cut_at(column, cells.edges[:-1]),), cells.mass, sigma))
     return tuple(encoding), summaries
+
+
+def _last_round(
+    oracle: MarginalOracle, schema: Schema, numbers: dict[int, Number], share: float
+) -> tuple[dict[int, float], float]:
+    """The importance of each column whose values are counted one by one, and that round's share.
+
+    Spikes show only among many patients. A very long list is worth counting again among any number.
+    """
+    part = tuning.at(signal_to_noise(oracle.rows, oracle.whole_noise), tuning.EXACT_VALUES)
+    least = tuning.LONG_LIST if part else tuning.VERY_LONG_LIST
+    lists = {
+        c: spec.levels for c, spec in enumerate(schema.specs) if c not in numbers and spec.levels > least
+    }
+    importance = {column: (levels / 32) ** 0.7 for column, levels in lists.items()}
+    very_long = sum(importance[column] for column, levels in lists.items() if levels > tuning.VERY_LONG_LIST)
+    for_lists = tuning.MOST_FOR_LISTS * very_long / (very_long + len(schema.specs) / 2)
+    if part:
+        weight = min(1.0, part / max(for_lists, 1e-9))
+        importance |= {column: weight for column, spec in numbers.items() if spec.levels > BINS[1] // 2}
+    whole = max(part, for_lists, LEAST_PART) if importance else 0.0
+    return importance, share * whole
 
 
 def _zoom_in(

@@ -2,7 +2,7 @@
 
 They were chosen at ε = 1 with five hospitals, on nhanes, adult, gusto, ist, readmission and census, by
 changing one or two at a time and comparing detection and the two- and three-column distances over one to
-three runs. So they are good values and not best ones. Those under "Inherited" date from an earlier search, on
+six runs. So they are good values and not best ones. Those under "Inherited" date from an earlier search, on
 nhanes, adult, stroke, heart and planted. docs/benchmarks.md has the tables, and the command that scores them.
 
 A mapping gives values at several signal-to-noise ratios: the noisy number of patients over the noise that the
@@ -31,9 +31,11 @@ EXACT_VALUES = {1_000: 0.0, 4_000: 0.4}  # the last round's part of the encoding
 DIGITS = 0.3  # the importance of a number's last digits, against a category's histogram
 SPIKE_EVIDENCE = 4.0  # in log-likelihood, for a number's exact values to be used
 LONG_LIST = 12  # categories, beyond which a list is counted again in the last round
+VERY_LONG_LIST, MOST_FOR_LISTS = 80, 0.8  # such lists raise that round's part, towards this one
 
 # The wide discriminators. These five are in proportion to their parts of the share.
-SINGLES, TRIPLES, FOCUS, SURVEY, CLOSE = 0.18, 0.04, 0.6, 0.5, 0.3
+SINGLES, CLOSE = {1_000: 0.22, 3_000: 0.18}, {1_000: 0.14, 3_000: 0.3}
+TRIPLES, FOCUS, SURVEY = 0.04, 0.6, 0.5
 CLOSE_PER_COLUMN = 2.0  # marginals in the close round
 FOCUS_DISTANCE = 10.0  # how many times a misfit counts in choosing them, in a pair with a focus
 

@@ -18,7 +18,7 @@ from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.tables import Axis, Table, row_length, shape
 from ppcf_server.ctgan import tuning
 from ppcf_server.ctgan.generator import GeneratorTrainer
-from ppcf_server.ctgan.plan import Plan
+from ppcf_server.ctgan.plan import Plan, signal_to_noise
 from ppcf_server.ctgan.survey import PURPOSE, Survey
 from ppcf_server.oracle import MarginalOracle, Measurement
 
@@ -67,9 +67,11 @@ def train_wide(
         :MOST_TRIPLES
     ]
     singles: list[Table] = [(axis(column, SINGLE_GROUPS),) for column in range(len(schema.columns))]
-    kinds = [(len(focused), tuning.FOCUS), (len(triples), tuning.TRIPLES), (len(singles), tuning.SINGLES)]
+    ratio = signal_to_noise(oracle.rows, oracle.whole_noise)
+    for_singles, for_close = tuning.at(ratio, tuning.SINGLES), tuning.at(ratio, tuning.CLOSE)
+    kinds = [(len(focused), tuning.FOCUS), (len(triples), tuning.TRIPLES), (len(singles), for_singles)]
     importance = np.concatenate([np.full(count, part / max(count, 1)) for count, part in kinds])
-    whole = importance.sum() + tuning.SURVEY + tuning.CLOSE
+    whole = importance.sum() + tuning.SURVEY + for_close
     share = plan.wide * importance.sum() / whole
     tables = cut(focused + triples, importance, share, tuning.COARSE_SIGMAS)
     measured = oracle.measure(PURPOSE, tables + singles, importance, share)
@@ -95,19 +97,20 @@ def train_wide(
     distances = np.r_[distances, beyond_pairs] + 1e-9
     most = np.clip((distances > 1e-9).sum(), 1, int(tuning.CLOSE_PER_COLUMN * len(singles)))
     chosen = np.argsort(-distances, kind="stable")[:most]
-    importance, share = np.sqrt(distances[chosen]), plan.wide * tuning.CLOSE / whole
+    importance, share = np.sqrt(distances[chosen]), plan.wide * for_close / whole
     close = cut([cliques[index] for index in chosen], importance, share, tuning.CLOSE_SIGMAS)
     trainer.measurements += oracle.measure(PURPOSE, close, importance, share)
     trainer.fit(plan.steps * 2 // 3 if not plan.refinement else plan.steps // 3)
-    _escape_traps(trainer, plan)
+    _escape_traps(trainer, plan, target)
     return any(chance * len(of_triples) < FALSE_ALARM for chance in chances)
 
 
-def _escape_traps(trainer: GeneratorTrainer, plan: Plan) -> None:
+def _escape_traps(trainer: GeneratorTrainer, plan: Plan, target: int) -> None:
     """An outcome such as `a xor b` can trap all components in one of its modes. A fresh start escapes."""
+    watched = [m for m in trainer.measurements if len(m.table) == 1 or target in (a.column for a in m.axes)]
     for _ in range(RESTARTS):
         generator = trainer.generator
-        gaps = (np.abs(m.shares - generator.table(m.axes)).max() - 5 * m.sigma for m in trainer.measurements)
+        gaps = (np.abs(m.shares - generator.table(m.axes)).max() - 5 * m.sigma for m in watched)
         if max(gaps) < TRAPPED:
             break
         trainer.restart()
