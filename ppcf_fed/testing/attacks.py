@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from ppcf_fed.testing.patients import SCHEMA, patients, require
-
 from ppcf_fed.api import fit
 from ppcf_fed.evaluation.attacks.direct import attack as play
 from ppcf_fed.plugins import registry
+from ppcf_fed.testing.patients import SCHEMA, patients, require
 
 ROWS = 600
 _TRAINING = {"hospitals.count": 2, "privacy.noise_seed": 0, "synthesizer.discriminators": "wide"}
