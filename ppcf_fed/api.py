@@ -18,6 +18,8 @@ from ppcf_fed.errors import InputError
 from ppcf_fed.evaluation.metrics import Figures, header, release_figures
 from ppcf_fed.plugins import registry
 from ppcf_fed.provider import Provider
+from ppcf_fed.release import procedure
+from ppcf_fed.release.model import Release
 from ppcf_fed.settings import ClassifierOptions
 from ppcf_fed.simulation import comparison
 from ppcf_fed.simulation.cohort import read_hospitals, read_tables, split_tables
@@ -76,7 +78,9 @@ def fit(
         stack.enter_context(progress_bars.shown(progress))
         release = federate(setup, groups(setup, rows)[0], stack.enter_context(hosted(setup))).release
     frame = next(filter(is_frame, tables.values()), None)
-    return Provider(replace(release, dtypes=_dtypes(frame, setup.data.table_schema)))
+    given = {"synthesizers": synthesizer, "classifiers": classifier}
+    own = {kind: plugin for kind, plugin in given.items() if not isinstance(plugin, str | None)}
+    return Provider(replace(release, dtypes=_dtypes(frame, setup.data.table_schema), plugins=own))
 
 
 def evaluate(
@@ -103,16 +107,21 @@ def evaluate(
     """
     if not isinstance(release, Provider):
         raise InputError("release: give what `ppcf_fed.fit` or `ppcf_fed.load` returned.")
-    schema, kind = release.manifest.table_schema, release.manifest.classifier
+    schema = release.manifest.table_schema
     trained_on, others = _pooled(train, "train", schema, encoding), _pooled(test, "test", schema, encoding)
-    # A plug-in need not be installed where its release is used.
-    known = kind in registry.names("classifiers")
-    options = ClassifierOptions(kind=kind) if kind and known else ClassifierOptions()
-    baseline = comparison.without_noise(schema, options, trained_on) if without_noise else None
+    baseline = _without_noise(release.release, trained_on) if without_noise else None
     again = retrained.release if retrained else None
     return header(trained_on, others) | release_figures(
         release, trained_on, others, baseline, retrained=again
     )
+
+
+def _without_noise(release: Release, rows: Codes) -> Release:
+    with procedure.section(release, "classifiers") as keys:
+        options = ClassifierOptions.model_validate(keys)
+        # Two of the user's instances may share a name, so neither is remembered.
+        train = comparison.train_without_noise if release.plugins else comparison.without_noise
+        return train(release.manifest.table_schema, options, rows)
 
 
 def _by_name(tables: Any, alone: str = "hospital-1") -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The protocol, run again on made-up cohorts. No patient is in them, so nothing is spent."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
@@ -9,8 +10,8 @@ from ppcf_fed import progress
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.errors import InputError
 from ppcf_fed.inference.populations import perturbed
-from ppcf_fed.plugins import registry
 from ppcf_fed.release.model import Manifest, Release
+from ppcf_fed.release.procedure import trained_alike
 from ppcf_fed.release.sampling import sample_batches
 from ppcf_fed.simulation.parties import federate
 from ppcf_fed.simulation.scenario.model import Setup
@@ -21,7 +22,12 @@ MOST_PATIENTS = 10_000_000
 
 def tables(release: Release, reruns: int) -> Iterator[Codes]:
     """The release's own rows, and then for each rerun its population and the rows of its release."""
-    manifest, setup = release.manifest, _setup(release.manifest)
+    with trained_alike(release) as keys:
+        yield from _tables(release, _setup(release.manifest, keys), reruns)
+
+
+def _tables(release: Release, setup: Setup, reruns: int) -> Iterator[Codes]:
+    manifest = release.manifest
     assert manifest.procedure and manifest.patients
     random = np.random.default_rng(int(release.id, 16))
     size = table_rows(manifest.patients)
@@ -52,7 +58,7 @@ def table_rows(patients: int) -> int:
     return min(max(ROWS_PER_PATIENT * patients, FEWEST_ROWS), MOST_ROWS)
 
 
-def _setup(manifest: Manifest) -> Setup:
+def _setup(manifest: Manifest, alike: dict[str, Any]) -> Setup:
     """The run that the manifest records. Its noise is seeded, so that a release always gets one answer."""
     procedure = manifest.procedure
     if procedure is None or manifest.patients is None:
@@ -62,15 +68,11 @@ def _setup(manifest: Manifest) -> Setup:
         )
     if manifest.patients > MOST_PATIENTS:
         raise InputError(f"Intervals are for releases of up to {MOST_PATIENTS:,} patients.")
-    _require_installed("synthesizers", manifest.synthesizer)
-    _require_installed("classifiers", manifest.classifier)
-    privacy = manifest.model_dump(include={"epsilon", "delta", "trust", "colluding"}, exclude_none=True)
-    keys = {
+    privacy = alike["privacy"] | {"hospitals_per_patient": procedure.hospitals_per_patient, "noise_seed": 0}
+    keys = alike | {
         "data": {"schema": manifest.table_schema, "train": "made-up"},  # which is never opened
         "hospitals": {"count": procedure.hospitals},
-        "privacy": privacy | {"hospitals_per_patient": procedure.hospitals_per_patient, "noise_seed": 0},
-        "synthesizer": procedure.synthesizer,
-        "classifier": procedure.classifier,
+        "privacy": privacy,
     }
     try:
         return Setup.model_validate(keys)
@@ -78,12 +80,3 @@ def _setup(manifest: Manifest) -> Setup:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"]))
         raise InputError(f"The release's settings cannot be run here. {where}: {fault['msg']}") from None
-
-
-def _require_installed(kind: registry.Kind, name: str | None) -> None:
-    if name not in registry.names(kind):
-        raise InputError(
-            f"An interval runs the training again, and this release's {kind[:-1]} {str(name)[:60]!r} is not "
-            "installed. Install it, give its class that name with `ppcf_fed.plugins.register`, or use a "
-            "folder that `ppcf replicates` wrote where it is installed."
-        )

@@ -72,6 +72,8 @@ class Release:
     records: Mapping[str, bytes] = field(default_factory=dict)  # the ledger, and any evaluation
     # The types of the frame that it was fitted to. They are never stored.
     dtypes: Mapping[str, Any] = field(default_factory=dict)
+    # Nor are the user's own classes, by their kind, where `fit` was given any in place of a name.
+    plugins: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def rules(self) -> Rulebook:

@@ -18,16 +18,22 @@ _trained: dict[str, Release] = {}
 
 
 def without_noise(schema: Schema, classifier: ClassifierOptions, rows: Codes) -> Release:
+    """As `train_without_noise`, and remembered."""
+    digest = sha256(np.sort(row_hashes(rows, 0)).data).hexdigest()
+    key = schema.model_dump_json() + classifier.model_dump_json() + digest
+    if key not in _trained:
+        if len(_trained) >= MOST_KEPT:
+            _trained.clear()
+        _trained[key] = train_without_noise(schema, classifier, rows)
+    return _trained[key]
+
+
+def train_without_noise(schema: Schema, classifier: ClassifierOptions, rows: Codes) -> Release:
     """Under `trust: none`, how the rows are split makes no difference."""
     noiseless = Setup.model_construct(
         data=Data(table_schema=schema),
         classifier=classifier,
         privacy=Privacy(trust="none"),
-        synthesizer=Synthesizer(discriminators="wide"),
+        synthesizer=Synthesizer(discriminators="wide", find_rules=False),
     )
-    key = noiseless.training(1).model_dump_json() + sha256(np.sort(row_hashes(rows, 0)).data).hexdigest()
-    if key not in _trained:
-        if len(_trained) >= MOST_KEPT:
-            _trained.clear()
-        _trained[key] = federate(noiseless, {"everyone": rows}).release
-    return _trained[key]
+    return federate(noiseless, {"everyone": rows}).release

@@ -10,7 +10,7 @@ import pytest
 
 import ppcf_fed
 from ppcf_fed import plugins
-from ppcf_fed.errors import PluginError
+from ppcf_fed.errors import InputError, PluginError
 from ppcf_fed.plugins import RiskModel, registry
 from ppcf_fed.testing import check_classifier, check_synthesizer
 from tests.support import SCHEMA, independent_epsilon, patients, scenario_for
@@ -67,6 +67,28 @@ def test_a_plug_ins_release_serves_everything_without_it(tmp_path):
     assert release.manifest.synthesizer == "Mst"
     assert set(release.sample(100, where={"smoking": "former"}).smoking) == {"former"}
     assert release.explain(TABLE[:50]).counterfactuals.map(len).sum() > 0
+
+
+def test_what_trains_again_uses_the_releases_own_plug_ins_or_refuses(tmp_path):
+    class Counted(Descent):
+        def fit(self, oracle, random):
+            fits.append(oracle.rows)
+            return super().fit(oracle, random)
+
+    class Shadowing:
+        def run(self, stage):
+            stage.shadows([stage.outsiders])
+            return plugins.Finding({}, "Nothing was tried")
+
+    fits = []
+    release = fit(classifier=Counted())
+    ppcf_fed.evaluate(release, TABLE[:1000], TABLE[:100])
+    ppcf_fed.attack(release, TABLE[:300], TABLE[300:900], [Shadowing()])
+    assert fits == pytest.approx([3000, 1000, 600], abs=250)
+
+    release.save(tmp_path / "release")
+    with pytest.raises(InputError, match="classifier 'Counted' is not installed"):
+        ppcf_fed.evaluate(ppcf_fed.load(tmp_path), TABLE, TABLE)
 
 
 def test_the_oracles_answers_are_what_it_says():

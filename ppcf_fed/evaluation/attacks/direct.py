@@ -9,8 +9,8 @@ from ppcf_fed.evaluation.attacks.findings import Figures
 from ppcf_fed.evaluation.attacks.playing import attack_metrics, require_rows
 from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.evaluation.reports.verdict import OWN, verdict
-from ppcf_fed.plugins import registry
 from ppcf_fed.provider import Provider
+from ppcf_fed.release.procedure import trained_alike
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.parties import groups
@@ -49,14 +49,33 @@ def attack(
     """
     if not isinstance(target, Provider):
         raise InputError("target: give what `ppcf_fed.fit` or `ppcf_fed.load` returned, or an Explainer.")
+    with trained_alike(target.release) as keys:
+        return _attack(target, members, outsiders, attacks, keys, dict(settings or {}))
+
+
+def _attack(
+    target: Provider,
+    members: Any,
+    outsiders: Any,
+    attacks: Any,
+    alike: dict[str, Any],
+    settings: dict[str, Any],
+) -> Findings:
     listed = attacks if isinstance(attacks, Sequence) and not isinstance(attacks, str) else [attacks]
     own = {type(each).__name__.lower(): each for each in listed if hasattr(each, "run")}
     named = [each for each in listed if not hasattr(each, "run")]
-    settings = dict(settings or {})
-    keys = _trained_as(target)
-    keys |= {"attacks": named, "explanations": target.policy.model_dump()}
-    keys["data"] |= {"train": members, "test": outsiders}
-    keys["data"]["each_row_is_a_patient"] = "data.patient_id" not in settings
+    data = {
+        "schema": target.manifest.table_schema.model_dump(exclude={"draft"}, exclude_none=True),
+        "train": members,
+        "test": outsiders,
+        "each_row_is_a_patient": "data.patient_id" not in settings,
+    }
+    keys = alike | {
+        "data": data,
+        "hospitals": {"count": len(Spending.of_release(target.release).hospitals)},
+        "attacks": named,
+        "explanations": target.policy.model_dump(),
+    }
     scenario = load_scenario(keys, settings.items())
     if target.task.outside:
         terms = scenario.explanations.model_copy(update={"model": OWN})
@@ -67,19 +86,3 @@ def attack(
     stage = Stage(scenario, target.release, hospitals, cohort.test, target.task.outside)
     with progress.shown(enabled=False):
         return Findings(attack_metrics(stage, scenario.attacks.built() | own))
-
-
-def _trained_as(target: Provider) -> dict[str, Any]:
-    """The keys of a scenario that a release records. A plug-in need not be installed where it is used."""
-    manifest = target.manifest
-    privacy = manifest.model_dump(include={"epsilon", "delta", "trust", "colluding"}, exclude_none=True)
-    keys: dict[str, Any] = {
-        "data": {"schema": manifest.table_schema.model_dump(exclude={"draft"}, exclude_none=True)},
-        "privacy": privacy,
-        "hospitals": {"count": len(Spending.of_release(target.release).hospitals)},
-    }
-    if manifest.synthesizer in registry.names("synthesizers"):
-        keys["synthesizer"] = {"kind": manifest.synthesizer}
-    if manifest.classifier in registry.names("classifiers"):
-        keys["classifier"] = {"kind": manifest.classifier}
-    return keys
