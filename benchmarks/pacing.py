@@ -9,8 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ppcf_clients.deep import train_critic
-from ppcf_clients.statistics import statistic
+from ppcf_clients.summands import summand
 from ppcf_fed.data.schema import Codes, Schema
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.federation.messages import Counts, Gradient, Sum, TrainCritic
 from ppcf_fed.federation.pacing import FOR_IMPORTING_TORCH, SMALLEST_CLASS, allowed_seconds
 from ppcf_fed.federation.tallies import Tallies
@@ -26,7 +27,7 @@ def seconds(task: Sum | TrainCritic, codes: Codes, schema: Schema) -> float:
     """Processor time for the rows and the noise."""
     secret, start = noise.secure_generator(), time.process_time()
     if isinstance(task, Sum):
-        noise.discrete_gaussian(secret, 1e12, len(statistic(task.query, codes, schema)))
+        noise.discrete_gaussian(secret, 1e12, len(summand(task, Visits.of(codes), schema)))
     else:
         train_critic(task, codes, secret)
     return time.process_time() - start

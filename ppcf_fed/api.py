@@ -14,6 +14,7 @@ from ppcf_fed.data.readers.named import as_table, is_frame
 from ppcf_fed.data.readers.patients import read_patients
 from ppcf_fed.data.readers.tables import locate
 from ppcf_fed.data.schema import Codes, Schema
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.errors import InputError
 from ppcf_fed.evaluation.metrics import Figures, header, release_figures
 from ppcf_fed.plugins import registry
@@ -162,7 +163,7 @@ def _setup(
     return document.validate(Setup)
 
 
-def _read(setup: Setup, tables: dict[str, Any]) -> dict[str, Codes]:
+def _read(setup: Setup, tables: dict[str, Any]) -> dict[str, Visits]:
     if setup.data.test:
         raise InputError("settings: `fit` tests nothing. Give the test table to `ppcf_fed.evaluate`.")
     if setup.hospitals.files:

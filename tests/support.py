@@ -48,7 +48,7 @@ class Recording:
     release: object
 
     @property
-    def codes(self):
+    def visits(self):
         return dict(zip(self.grid.contexts, self.cohort.hospitals.values(), strict=True))
 
 

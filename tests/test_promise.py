@@ -11,11 +11,14 @@ from scipy import stats
 
 import ppcf_clients.deep
 import ppcf_clients.statistics
+import ppcf_clients.summands
 import ppcf_fed.federation.tallies
 from ppcf_clients.deep import ClippedCritic, critic_inputs, train_critic
 from ppcf_clients.hospital import Memory
 from ppcf_clients.statistics import statistic
+from ppcf_clients.summands import summand
 from ppcf_fed.data.schema import MAX_COLUMNS, MAX_DIGITS
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.federation.messages import MAX_MAGNITUDE, Gradient, Sum, Summand, TrainCritic
 from ppcf_fed.federation.transport import from_record
 from ppcf_fed.frozen import unpack
@@ -38,13 +41,14 @@ def sums(recording):
     schema = recording.scenario.data.table_schema
     for asked, answered in recording.grid.exchanges:
         if isinstance(task := next(iter(asked.values())), Sum):
-            exact = [statistic(task.query, recording.codes[node], schema) for node in answered]
+            exact = [summand(task, recording.visits[node], schema) for node in answered]
             yield task, np.array(exact), np.array([unpack(Summand, *r).vector for r in answered.values()])
 
 
-def unnoised(task, codes, schema):
+def unnoised(task, rows, schema):
     if isinstance(task, Sum):
-        return statistic(task.query, codes, schema).astype(float)
+        return summand(task, Visits.of(rows), schema).astype(float)
+    codes = task.bound.counted(Visits.of(rows)).codes
     return ClippedCritic(task).clipped_sum(task.weights, critic_inputs(task, codes), real=True).astype(float)
 
 
@@ -60,7 +64,7 @@ def largest_moves(recording, table, tmp_path):
             moved = sum(
                 np.linalg.norm(unnoised(task, before, schema) - unnoised(task, after, schema))
                 for before, after in pairs
-                if not np.array_equal(before, after)
+                if not np.array_equal(before.codes, after.codes)
             )
             moves[task.purpose] = max(moves.get(task.purpose, 0), moved / task.charge.sensitivity)
     return moves
@@ -176,6 +180,7 @@ def test_no_knots_or_weights_take_a_row_past_its_clip(recording, knots, columns,
 
 def test_that_check_catches_missing_clipping(recording, table, tmp_path, monkeypatch):
     monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
+    monkeypatch.setattr(ppcf_clients.summands, "_clipped_total", lambda rows, *_: rows.sum(axis=0))
     monkeypatch.setattr(
         ppcf_clients.deep.GradSampleModuleFastGradientClipping, "get_clipping_coef", _no_clipping
     )

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.federation.messages import TrainCritic
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.critic import build_critic
@@ -78,7 +79,9 @@ def critic_inputs(task: TrainCritic, codes: Codes) -> NDArray[np.int16]:
     return inputs
 
 
-def train_critic(task: TrainCritic, codes: Codes, secret: np.random.Generator) -> Floats:
+def train_critic(task: TrainCritic, rows: Visits | Codes, secret: np.random.Generator) -> Floats:
+    visits = task.bound.counted(Visits.of(rows))
+    codes, patients = visits.codes, visits.patients
     public = np.random.default_rng(task.seed)
     pool = int(np.clip(2 * task.noisy_rows, *FAKE_ROWS))
     reals, fakes = critic_inputs(task, codes), critic_inputs(task, task.generator.sample(pool, public))
@@ -87,8 +90,9 @@ def train_critic(task: TrainCritic, codes: Codes, secret: np.random.Generator) -
     variance = noise.share_variance(task.noise_multiplier, task.sensitivity, members=1, colluding=0)
     critic, weights, velocity = ClippedCritic(task), task.weights, np.zeros_like(task.weights)
     for _ in range(task.steps):
-        sample = noise.poisson_sample(secret, len(reals), task.sample_rate)
-        real = critic.clipped_sum(weights, reals[sample], real=True)
+        drawn = np.zeros(len(visits.counts), bool)  # a patient's visits share one coin
+        drawn[noise.poisson_sample(secret, len(drawn), task.sample_rate)] = True
+        real = critic.clipped_sum(weights, reals[drawn[patients]], real=True)
         if task.noise_multiplier:
             real += noise.discrete_gaussian(secret, variance, len(weights))
         fake = critic.clipped_sum(weights, fakes[public.choice(pool, fake_batch, replace=False)], real=False)

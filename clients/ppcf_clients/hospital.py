@@ -1,6 +1,7 @@
 """A request in; a charged, noised, masked reply out."""
 
 import secrets
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ from safetensors import SafetensorError
 
 from ppcf_clients.records import HELD_OUT, TRAINING, load_records, store_key
 from ppcf_clients.settings import Settings
-from ppcf_clients.statistics import statistic
+from ppcf_clients.summands import summand
 from ppcf_fed.federation.messages import (
     AVERAGE_STEPS,
     MAX_MAGNITUDE,
@@ -136,6 +137,7 @@ class Hospital:
             peers=0,
             colluding=settings.colluding,
             unit="patient",  # a simulation knows better, and says so in its training's settings
+            all_visits=settings.all_visits,
         )
 
     def _limit_for(self, terms: Enrol) -> Limit:
@@ -164,8 +166,8 @@ class Hospital:
 
     def _add(self, task: Sum, secret: np.random.Generator) -> Summand:
         charge = task.charge
-        codes = load_records(self._state, HELD_OUT if _reads_held_out(task) else TRAINING)
-        vector = statistic(task.query, codes, self._settings.table_schema)
+        visits = load_records(self._state, HELD_OUT if _reads_held_out(task) else TRAINING)
+        vector = summand(task, visits, self._settings.table_schema)
         if charge.noise_multiplier:
             variance = noise.share_variance(
                 charge.noise_multiplier, charge.sensitivity, charge.members, charge.colluding
@@ -178,7 +180,8 @@ class Hospital:
 
         task = task.of_member(self._public_key)
         order = self._settings.table_schema.free_first if task.free_first else slice(None)
-        weights = train_critic(task, load_records(self._state)[:, order], secret)
+        visits = load_records(self._state)
+        weights = train_critic(task, replace(visits, codes=visits.codes[:, order]), secret)
         if task.average is None:
             return CriticWeights(weights=weights)
         part = weights.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE) * task.share * AVERAGE_STEPS

@@ -3,6 +3,7 @@
 from flwr.app import ConfigRecord, RecordDict
 
 from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.federation.transport import from_record, to_record
 from ppcf_fed.frozen import Frozen, Ints, pack, unpack
 
@@ -11,16 +12,19 @@ TRAINING, HELD_OUT = "records", "held-out records"
 
 class _Records(Frozen):
     codes: Ints
+    counts: Ints
 
 
-def store_records(state: RecordDict, codes: Codes, part: str = TRAINING) -> None:
+def store_records(state: RecordDict, rows: Visits | Codes, part: str = TRAINING) -> None:
     """Put the training rows, or the held-out ones, in a node's state."""
-    state[part] = to_record(pack(_Records(codes=codes)))
+    visits = Visits.of(rows)
+    state[part] = to_record(pack(_Records(codes=visits.codes, counts=visits.counts)))
 
 
-def load_records(state: RecordDict, part: str = TRAINING) -> Codes:
+def load_records(state: RecordDict, part: str = TRAINING) -> Visits:
     """The rows that `store_records` put there."""
-    return unpack(_Records, *from_record(state.config_records[part])).codes
+    records = unpack(_Records, *from_record(state.config_records[part]))
+    return Visits(records.codes, records.counts)
 
 
 def store_key(state: RecordDict, private_key: bytes) -> None:

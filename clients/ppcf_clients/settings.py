@@ -28,6 +28,7 @@ class Settings(Frozen):
     table_schema: Schema
     limit: Limit  # for all runs together
     colluding: int = 1  # how many other hospitals may side with the server
+    all_visits: bool = False  # whether a patient may have several rows, as the settings alone tell
     rehearsal: bool = False  # whether a run may be one that is not private
     noise_seed: str | None = None
     site: Site | None = None

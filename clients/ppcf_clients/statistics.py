@@ -1,11 +1,11 @@
-"""The exact integer vectors that a hospital adds to sums. One row moves each by its `sensitivity` at most."""
+"""The exact integer vectors of queries. One row moves each by its `sensitivity` at most."""
 
 from functools import reduce
 
 import numpy as np
 
 from ppcf_fed.data.schema import Codes, Schema
-from ppcf_fed.federation.messages import Counts, Gradient, Query, Risks
+from ppcf_fed.federation.messages import Counts, Gradient, Risks, RowQuery
 from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.tallies import Tallies, slots_of, tallied
 from ppcf_fed.frozen import Ints
@@ -16,7 +16,7 @@ from ppcf_fed.privacy.noise import GRID
 ROWS_AT_ONCE = 4_096
 
 
-def statistic(query: Query, codes: Codes, schema: Schema) -> Ints:
+def statistic(query: RowQuery, codes: Codes, schema: Schema) -> Ints:
     """Worked out in pieces, so that no request can find a hospital's size by exhausting its memory."""
     pieces = (codes[start : start + ROWS_AT_ONCE] for start in range(0, max(len(codes), 1), ROWS_AT_ONCE))
     if isinstance(query, Counts):
@@ -30,7 +30,7 @@ def statistic(query: Query, codes: Codes, schema: Schema) -> Ints:
         return reduce(np.add, (tallied(slots_of(tallies, piece, schema), sizes) for piece in pieces))
     if isinstance(query, Risks):
         return reduce(np.add, (_bands(query, piece, schema) for piece in pieces))
-    return reduce(np.add, (_row_gradients(query, piece, schema).sum(axis=0) for piece in pieces))
+    return reduce(np.add, (row_gradients(query, piece, schema).sum(axis=0) for piece in pieces))
 
 
 def _weighted_counts(query: Counts, codes: Codes) -> Ints:
@@ -44,7 +44,7 @@ def _bands(query: Risks, codes: Codes, schema: Schema) -> Ints:
     return GRID * np.bincount(cells + bands * schema.labels(codes), minlength=2 * bands)
 
 
-def _row_gradients(query: Gradient, codes: Codes, schema: Schema) -> Ints:
+def row_gradients(query: Gradient, codes: Codes, schema: Schema) -> Ints:
     inputs = query.classifier.terms_times(codes, query.projection)
     risks = query.classifier.risk(codes)
     weights = influence(risks, np.linalg.norm(inputs, axis=1), query.clip)

@@ -14,7 +14,8 @@ from ppcf_clients.records import HELD_OUT, store_key, store_records
 from ppcf_clients.settings import Settings, Site
 from ppcf_fed.data.readers.ids import Identity
 from ppcf_fed.data.readers.patients import TEST_SHARE, Patients, read_patients
-from ppcf_fed.data.schema import Codes, Name, Schema
+from ppcf_fed.data.schema import Name, Schema
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.deployment import folders, keys
 from ppcf_fed.deployment.consortium import CARD, CONSORTIUM, Card, Consortium, FormatVersion, Member
 from ppcf_fed.errors import InputError
@@ -174,7 +175,7 @@ def _checked_node(
         roster={member.sum_key: member.name for member in consortium.hospitals},
         peers=terms.peers,
         ledger=folder / LEDGER,
-        table_digest=sha256(b"%d %b%b" % (len(training), training.tobytes(), held_out.tobytes())).hexdigest(),
+        table_digest=_digest(training, held_out),
         requests=terms.limit.requests,
         unit=terms.unit,
         size_class=size_class(_overstated(len(training) + len(held_out), private_key)),
@@ -185,6 +186,7 @@ def _checked_node(
         table_schema=consortium.table_schema,
         limit=terms.limit.counting_drafts(ledger, folder / SETTINGS),
         colluding=terms.colluding,
+        all_visits=terms.all_visits,
         rehearsal=terms.rehearsal,
         site=site,
     )
@@ -193,6 +195,11 @@ def _checked_node(
     store_records(state, training)
     store_records(state, held_out, HELD_OUT)
     return Context(0, 0, {"hospital": settings.model_dump_json()}, state, {})
+
+
+def _digest(training: Visits, held_out: Visits) -> str:
+    both = Visits.joined([training, held_out])
+    return sha256(b"%d %b%b" % (len(training), both.codes.tobytes(), both.counts.tobytes())).hexdigest()
 
 
 def _tolerance(private_key: bytes) -> float:
@@ -208,7 +215,7 @@ def _overstated(rows: int, private_key: bytes) -> int:
     return round(rows * secure_generator(f"size/{private_key.hex()}").uniform(1, 2))
 
 
-def _patients(folder: Path, terms: Terms, schema: Schema, tolerance: float) -> tuple[Codes, Codes]:
+def _patients(folder: Path, terms: Terms, schema: Schema, tolerance: float) -> tuple[Visits, Visits]:
     """Those to train on, and those held out. Each part may spend the whole ε, so nobody may be in both."""
 
     def read(path: Path) -> Patients:
@@ -223,12 +230,12 @@ def _patients(folder: Path, terms: Terms, schema: Schema, tolerance: float) -> t
         )
     table = read(terms.table)
     if table.repeats or table.without_outcome:
-        note = "Left out %d further rows of patients who are counted already, and %d without an outcome."
-        logging.getLogger(__name__).warning(note, table.repeats, table.without_outcome)
+        note = "Left out %d rows beyond a patient's %s, and %d without an outcome."
+        logging.getLogger(__name__).warning(note, table.repeats, terms.kept_visits, table.without_outcome)
     if terms.test is None:
         held_out = table.lots(0)[0] < TEST_SHARE
-        return table.codes[~held_out], table.codes[held_out]
+        return table.take(~held_out).visits, table.take(held_out).visits
     test = read(terms.test)
     assert table.ids is not None
     assert test.ids is not None
-    return table.codes, test.without(table).codes
+    return table.visits, test.without(table).visits

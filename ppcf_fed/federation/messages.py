@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from ppcf_fed.data.schema import Schema
+from ppcf_fed.data.visits import MAX_VISITS, Visits
 from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import Bytes, Floats, Frozen, Ints, added
@@ -159,7 +160,39 @@ class Risks(_OfClassifier):
         return self
 
 
-Query = Counts | Moments | Gradient | Risks | Tallies
+class VisitCounts(Frozen):
+    """The patients by their number of visits, in steps of 1 / GRID."""
+
+    kind: Literal["visits"] = "visits"
+    cuts: Annotated[list[Annotated[int, Field(ge=2, le=MAX_VISITS)]], Field(max_length=MAX_VISITS)]
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.cuts != sorted(set(self.cuts)):
+            raise ValueError("the cuts must rise")
+        return self
+
+    @property
+    def columns(self) -> set[int]:
+        return {0}
+
+    @property
+    def sensitivity(self) -> float:
+        return GRID
+
+
+RowQuery = Counts | Moments | Gradient | Risks | Tallies  # a sum over rows, whose `sensitivity` is one row's
+Query = RowQuery | VisitCounts
+
+
+class Bound(Frozen):
+    """How many rows' worth one patient may add to a reply. Its sensitivity is that many times a row's."""
+
+    visits: Annotated[float, Field(ge=1, le=MAX_VISITS)] = 1.0
+    turn: Annotated[int, Field(ge=0, le=2**31)] = 0  # decides which visits count, of a patient with more
+
+    def counted(self, visits: Visits) -> Visits:
+        return visits.at_most(int(self.visits), self.turn)
 
 
 class Enrol(Frozen):
@@ -180,6 +213,7 @@ class Sum(Frozen):
     purpose: Purpose
     noise_multiplier: Noise
     query: Annotated[Query, Field(discriminator="kind")]
+    bound: Bound = added(Bound())
     members: Bytes | None = None  # their public keys, one a row
     colluding: Annotated[int, Field(ge=0)] = 0
 
@@ -199,7 +233,7 @@ class Sum(Frozen):
         return Charge(
             purpose=self.purpose,
             noise_multiplier=self.noise_multiplier,
-            sensitivity=self.query.sensitivity,
+            sensitivity=self.bound.visits * self.query.sensitivity,
             members=1 if self.members is None else len(self.members),
             colluding=self.colluding,
         )
@@ -242,6 +276,7 @@ class TrainCritic(Frozen):
     seed: Annotated[int, Field(ge=0)]  # for the generator's rows alone
     average: Average | None = None  # with one, the reply is a masked part of it
     free_first: bool = added(False)  # as in `Counts`
+    bound: Bound = added(Bound())
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -277,7 +312,7 @@ class TrainCritic(Frozen):
     @property
     def sensitivity(self) -> float:
         """In steps of `clip` / GRID, with room for floating point and for rounding the sum to those steps."""
-        return 1.01 * GRID + math.sqrt(len(self.weights))
+        return self.bound.visits * 1.01 * GRID + math.sqrt(len(self.weights))
 
     @property
     def columns(self) -> set[int]:
@@ -313,6 +348,7 @@ class Enrolled(Frozen):
     colluding: int  # the fewest that a sum must allow for
     unit: Unit = "row"  # what it can vouch that each of its rows stands for
     size_class: Annotated[int, Field(ge=0, le=2**31)] = 0  # the number of rows for which it allows time
+    all_visits: bool = added(False)  # whether its settings let a patient have several rows
 
 
 class Summand(Frozen):

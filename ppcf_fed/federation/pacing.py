@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ppcf_fed.data.schema import MAX_COLUMNS
-from ppcf_fed.federation.messages import Counts, Enrol, Gradient, Risks, Task, TrainCritic
+from ppcf_fed.federation.messages import Counts, Enrol, Gradient, Risks, Task, TrainCritic, VisitCounts
 from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import pack
@@ -45,6 +45,8 @@ def allowed_seconds(task: Task, rows: int) -> float:
     if isinstance(task, TrainCritic):
         return FOR_A_REPLY + _for_training(task, rows)
     query = task.query
+    if isinstance(query, VisitCounts):
+        return FOR_A_REPLY + rows * FOR_A_LOOKUP
     if isinstance(query, Counts):
         starts = (len(axis.starts) for side in query.axes for axis in side.axes)
         lookups = sum(max(1, length / 1_000) ** 0.25 for length in starts)  # a long search misses the cache
@@ -62,7 +64,7 @@ def allowed_seconds(task: Task, rows: int) -> float:
     if isinstance(query, Gradient | Risks):
         columns, hidden = len(query.columns), query.classifier.hidden.shape[1]
         width = query.projection.shape[1] if isinstance(query, Gradient) else 1
-        products = 4 * columns * hidden + (2 * columns + hidden + 10) * width + 20 * hidden
+        products = 4 * columns * hidden + (2 * columns + hidden + 20) * width + 20 * hidden
         return FOR_A_REPLY + rows * (3 * columns * FOR_A_LOOKUP + products * FOR_A_PRODUCT)
     return FOR_A_REPLY + rows * sum(map(len, pack(query))) * FOR_A_BYTE
 

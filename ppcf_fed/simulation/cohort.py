@@ -24,6 +24,7 @@ from ppcf_fed.data.readers.patients import (
 )
 from ppcf_fed.data.readers.tables import locate, open_sheet
 from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.simulation.scenario.model import ByColumn, Data, Setup
@@ -56,13 +57,14 @@ class Tables:
 
 @dataclass(frozen=True)
 class Cohort:
-    hospitals: dict[str, Codes]
+    hospitals: dict[str, Visits]
     test: Codes
     test_homes: Ints  # each test row's hospital, by position; -1 where nothing says
+    test_patients: Ints  # a number for each test row's patient
 
     @cached_property
     def pooled(self) -> Codes:
-        return np.concatenate(list(self.hospitals.values()))
+        return Visits.joined(self.hospitals.values()).codes
 
 
 def load_cohort(scenario: Setup) -> Cohort:
@@ -79,23 +81,24 @@ def split_tables(scenario: Setup, tables: Tables) -> Cohort:
         test, _ = _settle(_at_few_hospitals(tables.test.without(tables.train), most), scenario)
     if not len(train.codes):
         raise InputError(f"{data.train or 'hospitals.files'}: no rows to train on. Add some.")
-    return Cohort(_by_hospital(train, names), test.codes, test.homes)
+    patients = test.leaders if test.ids is None else np.unique_inverse(test.ids).inverse_indices
+    return Cohort(_by_hospital(train, names), test.codes, test.homes, patients)
 
 
 def read_hospitals(
     tables: Mapping[str, Any], data: Data, ids: str | None = None, hospitals_per_patient: int = 1
-) -> dict[str, Codes]:
+) -> dict[str, Visits]:
     """Each hospital's patients, from its frame or path, with none held out. `ids` is `hospitals.ids`."""
     sources = [as_table(table, name) for name, table in tables.items()]
     train = _read_training(sources, data, None, ids, hospitals_per_patient)
-    _say_left_out(Tables(train, None), hospitals_per_patient)
+    _say_left_out(Tables(train, None), data, hospitals_per_patient)
     return _by_hospital(_at_few_hospitals(train, hospitals_per_patient), list(tables))
 
 
-def _by_hospital(patients: Patients, names: list[str]) -> dict[str, Codes]:
+def _by_hospital(patients: Patients, names: list[str]) -> dict[str, Visits]:
     order = np.argsort(patients.homes, kind="stable")
-    parts = np.split(patients.codes[order], np.searchsorted(patients.homes[order], np.arange(1, len(names))))
-    return dict(zip(names, parts, strict=True))
+    parts = np.split(order, np.searchsorted(patients.homes[order], np.arange(1, len(names))))
+    return {name: patients.take(rows).visits for name, rows in zip(names, parts, strict=True)}
 
 
 def tables_key(scenario: Setup) -> str:
@@ -123,7 +126,7 @@ def read_tables(scenario: Setup) -> Tables:
     if test and hospitals.ids == "own" and (site or hospitals.files):
         test = _with_own_ids(test)
     tables = Tables(train, test)
-    _say_left_out(tables, most)
+    _say_left_out(tables, data, most)
     return tables
 
 
@@ -205,15 +208,16 @@ def _with_own_ids(patients: Patients) -> Patients:
 def _at_few_hospitals(patients: Patients, most: int) -> Patients:
     if patients.ids is None:
         return patients
-    places = ranks(patients.ids, row_hashes(patients.homes[:, None], patients.ids))
-    return patients.take(places < most)
+    firsts, stays = np.unique(patients.leaders, return_inverse=True)
+    ids, homes = patients.ids[firsts], patients.homes[firsts]
+    return patients.take(ranks(ids, row_hashes(homes[:, None], ids))[stays] < most)
 
 
-def _say_left_out(tables: Tables, most: int) -> None:
+def _say_left_out(tables: Tables, data: Data, most: int) -> None:
     train, test = tables.train, tables.test
     reasons = {
         "whose id or outcome is blank, or whose outcome is not in the schema": train.without_outcome,
-        "as each patient counts once at a hospital": train.repeats,
+        f"beyond a patient's {data.kept_visits} at a hospital": train.repeats,
         "of patients at more hospitals than privacy.hospitals_per_patient": (
             len(train.codes) - len(_at_few_hospitals(train, most).codes)
         ),
@@ -231,7 +235,7 @@ def _settle(patients: Patients, scenario: Setup) -> tuple[Patients, Floats]:
     hospitals, (for_test, for_home) = scenario.hospitals, patients.lots(scenario.seed)
     if hospitals.files or isinstance(hospitals.split, ByColumn):
         return patients, for_test
-    outcomes = patients.codes[:, scenario.data.table_schema.target_index]
+    outcomes = patients.codes[patients.leaders, scenario.data.table_schema.target_index]
     return replace(patients, homes=_deal(for_home, outcomes, scenario)), for_test
 
 

@@ -1,5 +1,6 @@
 """Setting up a simulated hospital as its administrator would: its own terms, and its own rows."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from flwr.app import Context, RecordDict, UserConfig
 from ppcf_clients.records import store_records
 from ppcf_clients.settings import Settings
 from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.federation.transport import FIRST_NODE
 from ppcf_fed.federation.transport import RUN_ID as RUN_ID
 from ppcf_fed.settings import MAX_HOSPITALS
@@ -16,11 +18,11 @@ from ppcf_fed.simulation.scenario.model import Setup
 LOSS_EXCHANGES = (2, 12)  # from after the enrolment until near the end of a default run
 
 
-def hospital_contexts(setup: Setup, hospitals: dict[str, Codes]) -> list[Context]:
+def hospital_contexts(setup: Setup, hospitals: Mapping[str, Visits | Codes]) -> list[Context]:
     contexts = []
-    for node, (name, codes) in enumerate(hospitals.items(), FIRST_NODE):
+    for node, (name, rows) in enumerate(hospitals.items(), FIRST_NODE):
         contexts.append(Context(RUN_ID, node, node_config(setup, name), RecordDict(), {}))
-        store_records(contexts[-1].state, codes)
+        store_records(contexts[-1].state, rows)
     return contexts
 
 
@@ -30,6 +32,7 @@ def node_config(setup: Setup, name: str) -> UserConfig:
         table_schema=setup.data.table_schema,
         limit=setup.limit,
         colluding=MAX_HOSPITALS if setup.privacy.trust == "local" else setup.privacy.colluding,
+        all_visits=setup.data.all_visits,
         rehearsal=True,
         noise_seed=setup.noise_seed,
     )

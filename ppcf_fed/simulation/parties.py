@@ -1,17 +1,17 @@
 """Running the server and the hospitals' real Flower app on a grid."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 from flwr.app import Context
 
 import ppcf_clients.app
 from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.federation.runtimes.local import Deliver, DirectGrid, Nodes, Traffic
 from ppcf_fed.federation.runtimes.ray.cluster import cluster
 from ppcf_fed.release.model import Release
@@ -47,22 +47,23 @@ def hosted(setup: Setup) -> Iterator[Host]:
         yield partial(in_actors, workers)
 
 
-def groups(setup: Setup, hospitals: dict[str, Codes]) -> list[dict[str, Codes]]:
+def groups(setup: Setup, hospitals: dict[str, Visits]) -> list[dict[str, Visits]]:
     """Who trains with whom. Beyond this and the noise, every `trust` is the same protocol."""
     if setup.privacy.trust == "central":
-        return [{"curator": np.concatenate(list(hospitals.values()))}]
+        return [{"curator": Visits.joined(hospitals.values())}]
     if setup.privacy.trust == "alone":
-        return [{name: codes} for name, codes in hospitals.items()]
+        return [{name: visits} for name, visits in hospitals.items()]
     return [hospitals]
 
 
-def federate(setup: Setup, hospitals: dict[str, Codes], host: Host = in_process) -> Trained:
-    """Have these hospitals train together."""
+def federate(setup: Setup, hospitals: Mapping[str, Visits | Codes], host: Host = in_process) -> Trained:
+    """Have these hospitals train together. Among bare rows, each is a patient."""
     if setup.runtime == "flower" and host is in_process:
         from ppcf_fed.simulation.rehearsal import rehearse
 
+        visits = {name: Visits.of(rows) for name, rows in hospitals.items()}
         with TemporaryDirectory() as scratch, one_thread():
-            traffic = rehearse(setup, hospitals, Path(scratch, "release"))
+            traffic = rehearse(setup, visits, Path(scratch, "release"))
             return Trained(open_release(Path(scratch)), traffic)
     contexts = hospital_contexts(setup, hospitals)
     with host(contexts) as deliver, one_thread():

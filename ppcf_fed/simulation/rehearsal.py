@@ -7,8 +7,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from ppcf_fed.data.readers.patients import Hashes, row_hashes
-from ppcf_fed.data.schema import Codes, Number, Schema
+from ppcf_fed.data.readers.patients import Hashes, Patients, row_hashes
+from ppcf_fed.data.schema import Number, Schema
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.deployment import coordinator, folders, hospital, processes
 from ppcf_fed.deployment.consortium import CONSORTIUM
 from ppcf_fed.deployment.keys import LOOPBACK
@@ -28,7 +29,7 @@ PATIENCE_SECONDS = 3_600  # a hospital whose process has ended is given up at on
 PATIENT_ID = "rehearsed patient"
 
 
-def rehearse(scenario: Setup, hospitals: dict[str, Codes], release: Path) -> Traffic:
+def rehearse(scenario: Setup, hospitals: dict[str, Visits], release: Path) -> Traffic:
     """Set up every party, start the hospitals' processes and coordinate one run."""
     if len(hospitals) > MOST_HOSPITALS:
         raise InputError(
@@ -55,7 +56,7 @@ def rehearse(scenario: Setup, hospitals: dict[str, Codes], release: Path) -> Tra
             raise TrainingError("\n".join([str(error.__cause__ or error), *logs])) from None
 
 
-def set_up(scenario: Setup, hospitals: dict[str, Codes], root: Path) -> tuple[Path, dict[str, Path]]:
+def set_up(scenario: Setup, hospitals: dict[str, Visits], root: Path) -> tuple[Path, dict[str, Path]]:
     """The coordinator's folder and each hospital's, as their administrators would make them."""
     schema, centre = scenario.data.table_schema, root / "coordinator"
     homes = {name: root / f"hospital-{number}" for number, name in enumerate(hospitals, 1)}
@@ -72,11 +73,11 @@ def set_up(scenario: Setup, hospitals: dict[str, Codes], root: Path) -> tuple[Pa
     return centre, homes
 
 
-def _write_table(path: Path, schema: Schema, codes: Codes, first_id: int) -> None:
+def _write_table(path: Path, schema: Schema, visits: Visits, first_id: int) -> None:
     columns = schema.columns | {PATIENT_ID: Number(range=(0, 1e12), decimals=0)}
     numbered = Schema.model_construct(target=schema.target, positive=schema.positive, columns=columns)
     with path.open("w", encoding="utf-8", newline="") as output:
-        write_csv(output, numbered, iter([np.c_[codes, first_id + np.arange(len(codes))]]), 0)
+        write_csv(output, numbered, iter([np.c_[visits.codes, first_id + visits.patients]]), 0)
 
 
 def _terms(scenario: Setup, name: str, hospitals: int) -> hospital.Terms:
@@ -88,6 +89,7 @@ def _terms(scenario: Setup, name: str, hospitals: int) -> hospital.Terms:
         table=Path("table.csv"),
         test=Path("test.csv"),
         patient_id=PATIENT_ID,
+        visits="all" if scenario.data.all_visits else "first",
         limit=hospital.Lifetime(**limit.model_dump(exclude={"draft"})),
         peers=int(hospitals > 1 and privacy.trust != "local" and not scenario.hospitals.dropouts),
         colluding=privacy.colluding,
@@ -95,15 +97,16 @@ def _terms(scenario: Setup, name: str, hospitals: int) -> hospital.Terms:
     )
 
 
-def _held_out(scenario: Setup, names: list[str]) -> dict[str, Codes]:
+def _held_out(scenario: Setup, names: list[str]) -> dict[str, Visits]:
     """The scenario's test patients, each at one hospital. A curator has them all."""
     tables = read_tables(scenario)
     _require_other_patients(tables)
     cohort = split_tables(scenario, tables)
-    dealt = (row_hashes(cohort.test, scenario.seed) % len(cohort.hospitals)).astype(np.int64)
-    homes = np.where(cohort.test_homes < 0, dealt, cohort.test_homes)
-    parts = {name: cohort.test[homes == position] for position, name in enumerate(cohort.hospitals)}
-    return {name: parts.get(name, cohort.test) for name in names}
+    test = Patients(cohort.test, cohort.test_homes, cohort.test_patients.astype(np.uint64))
+    dealt = (row_hashes(test.codes[test.leaders], scenario.seed) % len(cohort.hospitals)).astype(np.int64)
+    homes = np.where(test.homes < 0, dealt, test.homes)
+    parts = {name: test.take(homes == position) for position, name in enumerate(cohort.hospitals)}
+    return {name: parts.get(name, test).visits for name in names}
 
 
 def _require_other_patients(tables: Tables) -> None:

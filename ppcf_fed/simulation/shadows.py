@@ -1,6 +1,6 @@
 """Runs that are trained for an attack, as the scenario's own was, and then thrown away."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import cast
@@ -9,6 +9,7 @@ from flwr.app import Context, Message
 
 from ppcf_fed import progress
 from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.evaluation.attacks.view import Exchange, View
 from ppcf_fed.federation.messages import (
     CriticWeights,
@@ -31,7 +32,9 @@ from ppcf_fed.simulation.scenario import Scenario
 WATCHED = 8  # hospitals whose own replies are kept
 
 
-def shadow_run(scenario: Scenario, hospitals: dict[str, Codes], host: Host = in_process) -> Release:
+def shadow_run(
+    scenario: Scenario, hospitals: Mapping[str, Visits | Codes], host: Host = in_process
+) -> Release:
     with progress.shown(enabled=False):
         return federate(scenario.model_copy(update={"runtime": "local"}), hospitals, host).release
 
@@ -58,7 +61,7 @@ def tasks_in(messages: list[Message]) -> list[Task]:
     return [read(from_content(message.content)) for message in messages]
 
 
-def watched_run(scenario: Scenario, hospitals: dict[str, Codes]) -> tuple[Release, View]:
+def watched_run(scenario: Scenario, hospitals: Mapping[str, Visits | Codes]) -> tuple[Release, View]:
     """With the server's view, in which even a lost hospital's last reply arrives."""
     view: View = []
     keys: dict[int, bytes] = {}

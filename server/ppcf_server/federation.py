@@ -15,6 +15,7 @@ from ppcf_fed.errors import TrainingError
 from ppcf_fed.federation.messages import (
     AVERAGE_STEPS,
     Average,
+    Bound,
     Counts,
     Enrol,
     Enrolled,
@@ -79,6 +80,7 @@ class Federation:
         self.charges: dict[str, list[Charge]] = {}
         self.repeatable_noise = False
         self.unit = training.unit
+        self.visits = 1  # how many of one patient count, once the patients' visits are counted
         self.noisy_rows = 0.0  # once they are counted
         self.free_first = False  # whether marginals and critics number columns as `Schema.free_first` does
 
@@ -128,22 +130,27 @@ class Federation:
         cost = self._unspent * min(1, share / self._shares_to_come)
         return self.training.limit.noise_for(cost, sample_rate, steps)
 
-    def sigma(self, share: float) -> float:
-        """The noise, over the sensitivity, in a sum bought with this share."""
+    def sigma(self, share: float, visits: float | None = None) -> float:
+        """The noise, over one row's sensitivity, in a sum bought with this share."""
         members = len(self.members)
         colluding = members if self._keys is None else self.training.colluding
-        return self.noise_multiplier(share) * math.sqrt(members / max(1, members - colluding))
+        shares = members / max(1, members - colluding)
+        return self.noise_multiplier(share) * math.sqrt(shares) * (visits or self.visits)
 
-    def sum(self, purpose: str, query: Query, share: float) -> Noisy:
-        """The noisy sum of a query, redone without any hospital that is lost."""
+    def sum(self, purpose: str, query: Query, share: float, visits: float | None = None) -> Noisy:
+        """The noisy sum of a query, redone without any hospital that is lost.
+
+        A patient adds as much as `visits` rows at most: by default, the run's own bound.
+        """
         if isinstance(query, Counts | Moments):
             query = query.model_copy(update={"free_first": self.free_first})
         while True:
-            keys, sigma = self._keys, self.sigma(share) * query.sensitivity
+            keys, sigma = self._keys, self.sigma(share, visits) * query.sensitivity
             task = Sum(
                 purpose=purpose,
                 noise_multiplier=self.noise_multiplier(share),
                 query=query,
+                bound=self.bound(visits),
                 members=keys,
                 colluding=0 if keys is None else min(self.training.colluding, len(keys) - 1),
             )
@@ -156,6 +163,10 @@ class Federation:
             # The masks did not cancel. A late reply could still complete that sum, so its charge stands.
             if share > 0.99 * self._shares_to_come and math.isfinite(self._unspent):
                 raise BudgetSpentError("A hospital was lost when no budget was left to redo the sum.")
+
+    def bound(self, visits: float | None = None) -> Bound:
+        """For the next request. Each has a turn of its own, so that every visit comes to count."""
+        return Bound(visits=visits or self.visits, turn=self._round)
 
     def ask_each(self, tasks: Mapping[int, Task], reply: type[Record], share: float) -> dict[int, Record]:
         """Tasks that each hospital answers by itself, with all of the noise."""

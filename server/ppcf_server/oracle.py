@@ -11,9 +11,11 @@ from ppcf_fed.frozen import Floats
 from ppcf_fed.models.tables import Axis, Table, denominator, shape
 from ppcf_server.budget import SYNTHESIZER
 from ppcf_server.federation import Federation
+from ppcf_server.visits import ONE_EACH, count_patients, measure_attendance
 
 EVERYONE: Table = (Axis.cut_at(0, np.zeros(1, np.int64)),)
 RECOUNT_SHARE = 0.015
+RETURNING_SIGMAS = 3  # by which patients with several visits must stand out, to be counted more closely
 LEAST_SIGMA = 2.0  # patients; even exact counts are not fitted more closely than this
 
 
@@ -40,18 +42,40 @@ class MarginalOracle:
         self.whole_noise = federation.sigma(1.0)  # in a count that the whole budget would buy
         self.interactions_possible = True  # until marginals of the outcome and two predictors rule them out
         self.budget = SYNTHESIZER  # the share of the whole that whoever is asking may spend
+        self.attendance = ONE_EACH
         self._hospitals = len(federation.members)
         self._weighted_totals = self._weights = self._sigma = 0.0
 
     @property
     def rows(self) -> float:
-        """The noisy number of patients at the hospitals that are still in the run."""
+        """The noisy number of rows that count, at the hospitals that are still in the run."""
         rows = self._weighted_totals / self._weights * len(self.federation.members) / self._hospitals
         return float(max(rows, self._sigma, 1.0))
+
+    @property
+    def patients(self) -> float:
+        """The noisy number of patients behind those rows."""
+        return self.rows * self.attendance.counted(1) / self.attendance.counted(self.federation.visits)
 
     def sigma(self, share: float, tables: int = 1) -> float:
         """The noise to expect in each cell's share if `tables` tables split a share of the budget."""
         return math.hypot(self.federation.sigma(share) * math.sqrt(tables), LEAST_SIGMA) / self.rows
+
+    def take_census(self, share: float) -> None:
+        """Count the rows, and settle how many of a patient's count. If nobody returns, that is one count."""
+        federation = self.federation
+        if not any(member.all_visits for member in federation.members.values()):
+            return self.count(share)
+        (once, returning), sigma = count_patients(federation, "row count", [2], share)
+        if returning <= RETURNING_SIGMAS * sigma:
+            self._hospitals, self._sigma = len(federation.members), math.hypot(sigma, LEAST_SIGMA)
+            self._weighted_totals, self._weights = once / self._sigma**2, 1 / self._sigma**2
+            return None
+        self.attendance = measure_attendance(federation)
+        federation.visits = self.attendance.best_bound(self.whole_noise, len(self.schema.columns))
+        federation.add_share(share)
+        self.whole_noise *= federation.visits
+        return self.count(share)
 
     def count(self, share: float) -> None:
         self.measure("row count", [EVERYONE], np.ones(1), share)

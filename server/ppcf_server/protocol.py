@@ -24,9 +24,9 @@ def train(federation: Federation) -> Release:
     # 1. The hospitals check the run's terms, and publish the keys of secure aggregation.
     federation.enrol()
 
-    # 2. A noisy count of the patients settles how finely to ask from here on.
+    # 2. A noisy count of the patients settles how finely to ask, and how many of one's visits count.
     oracle = PluginOracle(federation, random)
-    oracle.count(ROW_COUNT)
+    oracle.take_census(ROW_COUNT)
 
     # 3. The synthesizer learns from noisy sums.
     searching = can_find_rules(oracle)
@@ -58,15 +58,16 @@ def train(federation: Federation) -> Release:
         warning=shortage(oracle.rows, oracle.whole_noise, len(schema.columns), min(positive, 1 - positive)),
         synthesizer=training.synthesizer.kind,
         classifier=training.classifier.kind,
-        patients=round(oracle.rows),
+        patients=max(1, round(oracle.patients)),
         procedure=Procedure(
             hospitals=len(federation.members),
             hospitals_per_patient=training.limit.hospitals_per_patient,
-            noise=oracle.whole_noise,
+            noise=oracle.whole_noise * oracle.patients / oracle.rows,
             synthesizer=training.synthesizer.model_dump(mode="json", exclude={"rows"}),
             classifier=training.classifier.model_dump(mode="json"),
         ),
-        rows=training.synthesizer.rows or min(round(oracle.rows), MAX_SYNTHETIC_ROWS),
+        rows=training.synthesizer.rows
+        or min(round(oracle.patients * oracle.attendance.mean), MAX_SYNTHETIC_ROWS),
         seed=training.seed,
     )
     # The others' rows keep their own outcomes, so that they are compared as their authors made them.

@@ -9,6 +9,7 @@ import ppcf_clients.deep
 import ppcf_clients.hospital
 import ppcf_clients.statistics
 import ppcf_server.ctgan.encoder
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.evaluation.attacks.audit import Audit, canaries
 from ppcf_fed.evaluation.attacks.audit import game as audit
 from ppcf_fed.evaluation.attacks.audit.canaries import lower_bound
@@ -97,7 +98,7 @@ def test_the_checks_expose_bin_edges_read_from_the_data(stage, monkeypatch):
 
     def peek(scenario, hospitals):
         seen.update(
-            zip(scenario.data.table_schema.names, np.concatenate([*hospitals.values()]).T, strict=True)
+            zip(scenario.data.table_schema.names, Visits.joined(hospitals.values()).codes.T, strict=True)
         )
         return contexts(scenario, hospitals)
 

@@ -100,7 +100,7 @@ def test_a_failure_stays_in_the_hospital_and_its_charge_stands(node, caplog, mon
         raise ValueError("MARKER")
 
     with monkeypatch.context() as patch:
-        patch.setattr("ppcf_clients.hospital.statistic", fail)
+        patch.setattr("ppcf_clients.hospital.summand", fail)
         assert "MARKER" not in node.ask(1, count(4))
     assert "MARKER" in caplog.text
     assert node.ask(1, count(5)) == "round 1 is over"

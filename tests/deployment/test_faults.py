@@ -9,7 +9,7 @@ import pytest
 
 import ppcf_clients.hospital
 from ppcf_clients.records import HELD_OUT, TRAINING, load_records
-from ppcf_clients.statistics import statistic
+from ppcf_clients.summands import summand
 from ppcf_fed.errors import InputError, TrainingError
 from ppcf_fed.federation.storage import StorageError
 from ppcf_fed.release.writing import write_release
@@ -141,9 +141,9 @@ def test_a_passing_failure_in_a_hospital_costs_nothing_and_the_run_resumes(
     def fail_once(*arguments):
         if next(calls) == 10:
             raise failure
-        return statistic(*arguments)
+        return summand(*arguments)
 
-    monkeypatch.setattr(ppcf_clients.hospital, "statistic", fail_once)
+    monkeypatch.setattr(ppcf_clients.hospital, "summand", fail_once)
     with pytest.raises((TrainingError, KilledError)):
         repeatable(consortium).run()
     consortium.nodes.clear()

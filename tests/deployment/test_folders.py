@@ -157,7 +157,9 @@ def test_a_patient_with_many_rows_counts_once_and_on_one_side(consortium, test):
     visits.to_csv(consortium.root / "north.csv", index=False)
     consortium.settle("north", patient_id="id", test=test)
     state = hospital.open_node(consortium.root / "north").state
-    assert sorted(np.r_[load_records(state), load_records(state, HELD_OUT)][:, 2]) == list(range(900))
+    assert sorted(np.r_[load_records(state).codes, load_records(state, HELD_OUT).codes][:, 2]) == list(
+        range(900)
+    )
 
 
 def test_a_repeating_id_stops_a_hospital_until_it_says_who_a_patient_is(consortium, ppcf):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ppcf_clients.hospital
-from ppcf_clients.statistics import statistic
+from ppcf_clients.summands import summand
 from ppcf_fed.deployment import coordinator, hospital, superlink
 from ppcf_fed.deployment.journal import Journal
 from ppcf_fed.federation import pacing
@@ -45,9 +45,9 @@ def test_a_reply_leaves_when_it_is_due_whatever_the_rows_took(
         clock.sleep(work)
         if fails:
             raise MemoryError
-        return statistic(*arguments)
+        return summand(*arguments)
 
-    monkeypatch.setattr(ppcf_clients.hospital, "statistic", slow)
+    monkeypatch.setattr(ppcf_clients.hospital, "summand", slow)
     patients(rows + 1).to_csv(consortium.root / "north.csv", index=False)
     consortium.nodes["north"] = hospital.open_node(consortium.root / "north", paced=True)
     consortium.request("north", 0, terms())

@@ -18,7 +18,7 @@ def cohort(table, **sections):
 
 
 def placements(cohort):
-    groups = {**cohort.hospitals, "test": cohort.test}
+    groups = {name: visits.codes for name, visits in cohort.hospitals.items()} | {"test": cohort.test}
     return Counter((name, *row) for name, codes in groups.items() for row in codes.tolist())
 
 
@@ -35,7 +35,7 @@ def test_removing_a_patient_moves_nobody_else_even_among_twins(tmp_path, split):
 
 def test_each_split_has_its_character(table):
     def sizes_and_rates(split):
-        parts = cohort(table, hospitals={"split": split}).hospitals.values()
+        parts = [visits.codes for visits in cohort(table, hospitals={"split": split}).hospitals.values()]
         return np.array([len(p) for p in parts]), np.array([p[:, -1].mean() for p in parts if len(p) > 200])
 
     (even, rates), (uneven, same_rates), (_, skewed) = map(
@@ -69,7 +69,7 @@ def test_hospitals_names_are_never_read_from_the_data(table):
 def test_the_column_that_names_the_hospital_may_be_in_the_schema_too(table):
     schema = SCHEMA | {"columns": SCHEMA["columns"] | {"site": {"categories": SITES["names"]}}}
     split = cohort(table, schema=schema, hospitals={"split": SITES})
-    assert [set(codes[:, -1]) for codes in split.hospitals.values()] == [{0}, {1}, {2}]
+    assert [set(visits.codes[:, -1]) for visits in split.hospitals.values()] == [{0}, {1}, {2}]
 
 
 def visits(count=300):
@@ -85,21 +85,36 @@ def by_patient(tmp_path, frame, split="iid", **settings):
 
 
 @pytest.mark.parametrize("split", ["iid", "label-skew", SITES])
-def test_a_patient_has_one_row_whoever_else_is_there(tmp_path, split, caplog):
+def test_a_patient_is_in_one_place_whoever_else_is_there(tmp_path, split):
     frame = visits()
     before = placements(by_patient(tmp_path, frame, split))
-    assert sorted(place[3] for place in before.elements()) == list(range(300))
-    assert "as each patient counts once" in caplog.text
+    assert sorted(patient for patient, _ in {(place[3], place[0]) for place in before}) == list(range(300))
+    assert before.total() == len(frame) or split == SITES
     fewer = frame[frame.mrn != 4].sample(frac=1, random_state=0)
     fewer["mrn"] = [f"{mrn:05}" if n % 2 else f"{mrn}.0" for n, mrn in enumerate(fewer.mrn)]
     after = placements(by_patient(tmp_path, fewer, split))
-    assert ([place[3] for place in before - after], (after - before).total()) == ([4], 0)
+    assert ({place[3] for place in before - after}, (after - before).total()) == ({4}, 0)
+
+
+@pytest.mark.parametrize("which", ["first", "last"])
+def test_the_first_or_last_visit_is_that_in_the_table(tmp_path, which, caplog):
+    frame = visits().sample(frac=1, random_state=0)
+    kept = by_patient(tmp_path, frame, data={"visits": which})
+    assert placements(kept) == placements(by_patient(tmp_path, frame.drop_duplicates("mrn", keep=which)))
+    assert f"600 rows beyond a patient's {which} visit" in caplog.text
+
+
+def test_a_patient_keeps_a_hundred_visits_at_most(caplog):
+    (north,) = hospitals({"north": patients(151).assign(mrn=[1] * 150 + [2])}, patient_id="mrn").values()
+    assert north.counts.tolist() == [100, 1]
+    assert "50 rows beyond a patient's 100 visits" in caplog.text
 
 
 def test_a_patient_attends_as_many_hospitals_as_allowed_and_stays_on_one_side(tmp_path):
     split = by_patient(tmp_path, visits(), SITES, privacy={"hospitals_per_patient": 2})
-    assert all(len(set(codes[:, 2])) == len(codes) for codes in split.hospitals.values())
-    assert np.bincount(split.pooled[:, 2]).max() == 2
+    stays = [set(one.codes[:, 2]) for visits in split.hospitals.values() for one in visits.apart()]
+    assert max(map(len, stays)) == 1
+    assert max(Counter(stay.pop() for stay in stays).values()) == 2
     assert not set(split.pooled[:, 2]) & set(split.test[:, 2])
 
 
@@ -107,7 +122,8 @@ def test_a_test_file_loses_the_patients_who_are_trained_on(tmp_path):
     frame = visits()
     frame[frame.mrn >= 200].to_csv(tmp_path / "test.csv", index=False)
     split = by_patient(tmp_path, frame[frame.mrn < 250], data={"test": tmp_path / "test.csv"})
-    assert sorted(split.test[:, 2]) == list(range(250, 300))
+    assert sorted(split.test[:, 2]) == frame.mrn[frame.mrn >= 250].tolist()
+    assert len(set(zip(split.test[:, 2], split.test_patients, strict=True))) == 50
 
 
 def test_a_row_without_an_id_is_a_fault(tmp_path):
@@ -129,7 +145,7 @@ def hospitals(tables, ids=None, most=1, schema=SCHEMA, **keys):
 
 
 def sizes(tables, *args, **keys):
-    return [len(codes) for codes in hospitals(tables, *args, **keys).values()]
+    return [len(visits.counts) for visits in hospitals(tables, *args, **keys).values()]
 
 
 @pytest.mark.parametrize("heading", ["patient_id", "PatientNr", "MRN", "subject_id", "record_id", "id"])

@@ -14,6 +14,7 @@ from ppcf_fed.data.readers.cells import Identifier, fold, parse_cells
 from ppcf_fed.data.readers.dates import readings
 from ppcf_fed.data.readers.sheet import Cells, loosely
 from ppcf_fed.data.schema import Name
+from ppcf_fed.data.visits import MAX_VISITS
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Frozen, added
 
@@ -55,7 +56,9 @@ class Identity(Frozen):
     """What the user says of who a patient is."""
 
     patient_id: Name | None = None
-    """The column that tells patients apart. Each patient then counts once, however many rows they have."""
+    """The column that tells patients apart. The promise is then for all of a patient's rows together."""
+    visits: Literal["all", "first", "last"] = added("all")
+    """Which of a patient's rows are used, by their order in the table."""
     each_row_is_a_patient: bool = added(False)
     """Says that no patient has two rows, although a column that looks like an id repeats."""
     id_case: Literal["matters", "ignored"] | None = added(None)
@@ -65,6 +68,16 @@ class Identity(Frozen):
     def unit(self) -> Literal["patient", "row"]:
         """What the promise is for."""
         return "patient" if self.patient_id else "row"
+
+    @property
+    def all_visits(self) -> bool:
+        """Whether a patient may keep several rows."""
+        return bool(self.patient_id) and self.visits == "all"
+
+    @property
+    def kept_visits(self) -> str:
+        """In words, those that a patient keeps."""
+        return f"{MAX_VISITS} visits" if self.visits == "all" else f"{self.visits} visit"
 
     @property
     def is_said(self) -> bool:

@@ -1,6 +1,6 @@
-"""A table to train or test on, with one row for each patient.
+"""A table to train or test on, with the patient whom each row belongs to.
 
-Which of a patient's rows is kept, and where they are sent, follows from a hash of their own id and rows.
+Which of a patient's rows are kept, and where they are sent, follows from their own id and rows.
 A shuffle would let one patient move the rest.
 """
 
@@ -27,6 +27,7 @@ from ppcf_fed.data.readers.named import Table
 from ppcf_fed.data.readers.sheet import Body, Cells, Sheet, loosely
 from ppcf_fed.data.readers.tables import locate, open_sheet, read_sheet
 from ppcf_fed.data.schema import Category, Codes, Column, Rows, Schema
+from ppcf_fed.data.visits import MAX_VISITS, Visits
 from ppcf_fed.errors import InputError
 from ppcf_fed.frozen import Floats, Ints
 
@@ -40,7 +41,7 @@ Site = tuple[str, tuple[str, ...]]  # the column that names the hospitals, and t
 @dataclass(frozen=True)
 class Patients:
     codes: Codes
-    homes: Ints  # each one's hospital, by position
+    homes: Ints  # each row's hospital, by position
     ids: Hashes | None  # equal for one patient in any two files; None if every row is a patient
     # The file's rows that were left out.
     without_outcome: int = 0
@@ -56,6 +57,21 @@ class Patients:
     def without(self, others: "Patients") -> "Patients":
         """Those who are not among the others, as far as ids tell."""
         return self if self.ids is None or others.ids is None else self.take(~np.isin(self.ids, others.ids))
+
+    @property
+    def leaders(self) -> Ints:
+        """For each row, the first row of its patient at its hospital."""
+        if self.ids is None:
+            return np.arange(len(self.codes))
+        stays = row_hashes(self.homes[:, None], self.ids)
+        _, firsts, which = np.unique(stays, return_index=True, return_inverse=True)
+        return firsts[which]
+
+    @property
+    def visits(self) -> Visits:
+        """The rows by patient. A patient at two hospitals counts as two."""
+        leaders = self.leaders
+        return Visits(self.codes[np.argsort(leaders, kind="stable")], np.unique_counts(leaders).counts)
 
     def lots(self, seed: int) -> tuple[Floats, Floats]:
         """Two even draws for each patient: for the side of the test split, and for a hospital.
@@ -80,7 +96,7 @@ def read_patients(
     site: Site | None = None,
     tolerance: float | None = None,
 ) -> Patients:
-    """One row of each patient at each hospital. It refuses while it is in doubt who a patient is.
+    """The rows that `identity.visits` keeps. It refuses while it is in doubt who a patient is.
 
     With a `tolerance`, the reading is lenient, as `read_sheet` describes.
     """
@@ -132,8 +148,16 @@ def read_patients(
         _report_breaches(patients.codes, schema, str(table))
     if ids is None:
         return patients
-    first = ranks(row_hashes(np.c_[ids, homes.astype(np.uint64)], 0), row_hashes(patients.codes, ids)) == 0
-    return replace(patients.take(first), repeats=int((~first).sum()))
+    kept = _kept_visits(patients, ids, identity.visits)
+    return replace(patients.take(kept), repeats=len(ids) - len(kept))
+
+
+def _kept_visits(patients: Patients, ids: Hashes, visits: str) -> Ints:
+    """The rows to keep, by patient. Under `all`, the table's order decides nothing."""
+    leaders, lines = patients.leaders.astype(np.uint64), np.arange(len(ids), dtype=np.uint64)
+    keys = row_hashes(patients.codes, ids) if visits == "all" else lines if visits == "first" else ~lines
+    order = np.lexsort((keys, leaders))
+    return order[ranks(leaders, keys)[order] < (MAX_VISITS if visits == "all" else 1)]
 
 
 def _report_breaches(codes: Codes, schema: Schema, source: str) -> None:

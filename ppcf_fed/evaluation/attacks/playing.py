@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.errors import InputError, PluginError
 from ppcf_fed.evaluation.attacks.findings import VERDICT_KEYS, Figures
 from ppcf_fed.evaluation.attacks.stage import Stage as Stage
@@ -18,7 +19,7 @@ FEWEST_ATTACKED = 50
 USUAL_THRESHOLD = 0.5
 
 
-def require_rows(hospitals: dict[str, Codes], test: Codes) -> None:
+def require_rows(hospitals: dict[str, Visits], test: Codes) -> None:
     for rows, kind in ((sum(map(len, hospitals.values())), "training"), (len(test), "test")):
         if rows < FEWEST_ATTACKED:
             raise InputError(

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from ppcf_fed import progress
 from ppcf_fed.data.readers.tables import read_frame
 from ppcf_fed.data.schema import Codes, Schema
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.evaluation.attacks import scoring
 from ppcf_fed.evaluation.attacks.access import in_process, over_http
 from ppcf_fed.evaluation.attacks.baselines import Forest, RealRows
@@ -42,7 +43,7 @@ class Stage:
 
     scenario: Scenario
     release: Release
-    hospitals: dict[str, Codes]  # that trained this release
+    hospitals: dict[str, Visits]  # that trained this release
     outsider_codes: Codes  # from the same population, and not trained on
     model: OutsideModel | None = None  # the user's own, which is attacked in place of the release's
     _open: ExitStack = field(default_factory=ExitStack)
@@ -53,7 +54,7 @@ class Stage:
 
     @cached_property
     def member_codes(self) -> Codes:
-        return np.concatenate(list(self.hospitals.values()))
+        return Visits.joined(self.hospitals.values()).codes
 
     @property
     def members(self) -> pd.DataFrame:

@@ -1,12 +1,13 @@
 """What a curious server sees of a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ppcf_fed.data.schema import Codes, Schema
+from ppcf_fed.data.schema import Schema
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.federation.messages import AVERAGE_STEPS, Sum, TrainCritic
 from ppcf_fed.frozen import Floats, Ints
 
@@ -31,8 +32,8 @@ class Message:
     def task(self) -> Sum | TrainCritic:
         return self.tasks[0]
 
-    def rows(self, hospitals: list[Codes]) -> Codes:
-        return np.concatenate([hospitals[sender] for sender in self.tasks])
+    def rows(self, hospitals: list[Visits]) -> Visits:
+        return Visits.joined(hospitals[sender] for sender in self.tasks)
 
     @property
     def sigma(self) -> float:
@@ -45,9 +46,9 @@ class Message:
 View = list[Exchange]
 
 
-def as_numbered(task: TrainCritic, rows: Codes, schema: Schema) -> Codes:
+def as_numbered(task: TrainCritic, rows: Visits, schema: Schema) -> Visits:
     """The rows with their columns in the order that the task's network reads them."""
-    return rows[:, schema.free_first] if task.free_first else rows
+    return replace(rows, codes=rows.codes[:, schema.free_first]) if task.free_first else rows
 
 
 def network_in(task: TrainCritic, value: NDArray[Any]) -> Floats:

@@ -61,7 +61,8 @@ def train_deep(
         weights = _neutral_weights(projection.shape[1], random)
         rows = sum(sizes[node] for node in federation.members)
         # Every hospital moves as far, and only so far that the noise in their combined odds stays small.
-        noise = federation.noise_multiplier(share) * CLIP * math.sqrt(len(federation.members)) / rows
+        clip = CLIP * federation.visits  # of one patient
+        noise = federation.noise_multiplier(share) * clip * math.sqrt(len(federation.members)) / rows
         distance = min(FASTEST * steps / (1 - MOMENTUM), schedule.noise / max(noise, 1e-9))
         tasks = {}
         for node in federation.members:
@@ -81,6 +82,7 @@ def train_deep(
                 hidden=HIDDEN,
                 wasserstein_limit=WASSERSTEIN_LIMIT if plan.recipe.wasserstein else None,
                 weights=weights,
+                bound=federation.bound(),
                 seed=int(random.integers(2**32)),
             )
         inputs = features.of(fakes) @ projection
@@ -98,9 +100,10 @@ def train_deep(
 
 def _noisy_sizes(federation: Federation, share: float) -> dict[int, float]:
     query = Counts.of([EVERYONE], np.ones(1))
-    task = Sum(purpose="hospital sizes", noise_multiplier=federation.noise_multiplier(share), query=query)
+    noise = federation.noise_multiplier(share)
+    task = Sum(purpose="hospital sizes", noise_multiplier=noise, query=query, bound=federation.bound())
     replies = federation.ask_each(dict.fromkeys(federation.members, task), Summand, share)
-    least = max(task.noise_multiplier, LEAST_SIGMA)
+    least = max(noise * federation.visits, LEAST_SIGMA)
     return {node: max(reply.vector[0] / query.weights[0], least) for node, reply in replies.items()}
 
 

@@ -14,8 +14,9 @@ from scipy.sparse import csr_array, vstack
 from scipy.stats import binom
 
 from ppcf_clients.deep import ClippedCritic, critic_inputs, train_critic
-from ppcf_clients.statistics import statistic
+from ppcf_clients.summands import summand
 from ppcf_fed.data.schema import Codes, Schema
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.evaluation.attacks.population import Population
 from ppcf_fed.evaluation.attacks.view import Message, as_numbered, network_in
 from ppcf_fed.federation.messages import Sum, TrainCritic
@@ -30,13 +31,21 @@ NOISE_SCALES = (1.0, 0.5, 0.35, 0.25, 0.18, 0.14, 0.1, 0.07, 0.05, 0.03, 0.02, 0
 Reading = tuple[Floats, csr_array, float]
 
 
-def make_canaries(population: Population, count: int, random: np.random.Generator) -> Codes:
-    """Rows whose columns are unrelated and fill the cells evenly, so that few share a table's cell."""
+def make_canaries(population: Population, count: int, visits: int, random: np.random.Generator) -> Visits:
+    """Patients whose columns are unrelated and fill the cells evenly, so that few share a table's cell.
+
+    All `visits` of one are alike, and so pull the same way.
+    """
     columns = [
         random.choice(population.rows[:, column], count) if numeric else random.integers(levels, size=count)
         for column, (numeric, levels) in enumerate(zip(population.numeric, population.blanks, strict=True))
     ]
-    return np.column_stack(columns)
+    return alike(np.column_stack(columns), visits)
+
+
+def alike(rows: Codes, visits: int) -> Visits:
+    """A patient for each row, who has it so many times."""
+    return Visits(rows.repeat(visits, axis=0), np.full(len(rows), visits))
 
 
 @dataclass(frozen=True)
@@ -50,9 +59,10 @@ class Evidence:
 
     @classmethod
     def of(
-        cls, messages: list[Message], schema: Schema, hospitals: list[Codes], canaries: Codes
+        cls, messages: list[Message], schema: Schema, hospitals: list[Visits], canaries: Visits
     ) -> "Evidence":
-        gram, moments, squares, values = np.zeros((len(canaries),) * 2), np.zeros(len(canaries)), 0.0, 0
+        count = len(canaries.counts)
+        gram, moments, squares, values = np.zeros((count, count)), np.zeros(count), 0.0, 0
         for message in messages:
             read = _sum if isinstance(message.task, Sum) else _training
             rest, parts, sigma = read(message, schema, hospitals, canaries)
@@ -94,26 +104,28 @@ def step_weights(task: TrainCritic) -> Floats:
     return np.asarray(pace * np.cumsum(task.momentum ** np.arange(task.steps)))
 
 
-def without_noise(task: TrainCritic, rows: Codes) -> Floats:
+def without_noise(task: TrainCritic, rows: Visits) -> Floats:
     return train_critic(task.model_copy(update={"noise_multiplier": 0}), rows, np.random.default_rng(0))
 
 
-def _sum(message: Message, schema: Schema, hospitals: list[Codes], canaries: Codes) -> Reading:
+def _sum(message: Message, schema: Schema, hospitals: list[Visits], canaries: Visits) -> Reading:
     """A query of any kind is read through its exact statistic and its sensitivity alone."""
-    query = cast(Sum, message.task).query
-    rest = message.value - statistic(query, message.rows(hospitals), schema)
+    task = cast(Sum, message.task)
+    rest = message.value - summand(task, message.rows(hospitals), schema)
     # A marginal may have millions of cells, of which a row fills few.
-    parts = vstack([csr_array(statistic(query, row[None], schema)[None], dtype=float) for row in canaries])
-    return rest.astype(float), parts, max(message.sigma, 1e-3 * query.sensitivity)
+    parts = vstack([csr_array(summand(task, one, schema)[None], dtype=float) for one in canaries.apart()])
+    return rest.astype(float), parts, max(message.sigma, 1e-3 * task.charge.sensitivity)
 
 
-def _training(message: Message, schema: Schema, hospitals: list[Codes], canaries: Codes) -> Reading:
+def _training(message: Message, schema: Schema, hospitals: list[Visits], canaries: Visits) -> Reading:
     tasks = cast(dict[int, TrainCritic], message.tasks)
     task = tasks[0]
     canaries, *hospitals = (as_numbered(task, rows, schema) for rows in (canaries, *hospitals))
     quiet = sum(task.share * without_noise(task, hospitals[sender]) for sender, task in tasks.items())
     critic, steps = ClippedCritic(task), task.share * step_weights(task)
-    pulls = [critic.clipped_sum(task.weights, row[None], real=True) for row in critic_inputs(task, canaries)]
+    counted = task.bound.counted(canaries)
+    inputs = np.split(critic_inputs(task, counted.codes), counted.starts[1:])
+    pulls = [critic.clipped_sum(task.weights, rows, real=True) for rows in inputs]
     # A first-order reading is never exact, so it is not trusted beyond one row's worth.
     sigma = max(message.sigma, task.sensitivity) * float(np.linalg.norm(steps))
     parts = csr_array(-task.sample_rate * steps.sum() * np.array(pulls))

@@ -8,9 +8,10 @@ from scipy.special import betainc
 from scipy.stats import chi2
 
 from ppcf_clients.deep import train_critic
-from ppcf_clients.statistics import statistic
+from ppcf_clients.summands import summand
 from ppcf_fed.data.schema import Codes, Schema
-from ppcf_fed.evaluation.attacks.audit.canaries import step_weights, without_noise
+from ppcf_fed.data.visits import Visits
+from ppcf_fed.evaluation.attacks.audit.canaries import alike, step_weights, without_noise
 from ppcf_fed.evaluation.attacks.view import Message, as_numbered
 from ppcf_fed.federation.messages import MAX_MAGNITUDE, Sum, TrainCritic
 from ppcf_fed.frozen import Floats
@@ -19,6 +20,7 @@ from ppcf_fed.privacy import noise
 FALSE_ALARM = 1e-6  # the chance that a check fails on a sound pipeline
 COMPARED = (8, 1_000)  # the fewest and the most values on which two messages' noise is compared
 EXTREME_ROWS, USUAL_ROWS, OTHER_ROWS = 16, 4, 300
+FREQUENT, FREQUENT_VISITS = 4, 40  # so many of the extreme rows are patients with so many visits
 
 Noises = list[tuple[str, Floats]]  # each message's purpose, and its noise over the stated size
 
@@ -37,14 +39,14 @@ def extreme_rows(schema: Schema, random: np.random.Generator) -> Codes:
     return np.where(random.random(ends.shape) < 0.8, ends, random.integers(tops + 1, size=ends.shape))
 
 
-def noise_in(messages: list[Message], schema: Schema, hospitals: list[Codes]) -> Noises:
+def noise_in(messages: list[Message], schema: Schema, hospitals: list[Visits]) -> Noises:
     found = []
     for message in filter(lambda message: message.sigma, messages):
         rows, task = message.rows(hospitals), message.task
         if isinstance(task, Sum):
-            added = message.value - statistic(task.query, rows, schema)
+            added = message.value - summand(task, rows, schema)
         else:  # training bends the noise, so a few steps are replayed, too small for that
-            task, rows = _replayed(task, steps=3), as_numbered(task, rows[:OTHER_ROWS], schema)
+            task, rows = _replayed(task, steps=3), as_numbered(task, _some(rows), schema)
             noisy = train_critic(task, rows, noise.secure_generator())
             added = (noisy - without_noise(task, rows)) / np.linalg.norm(step_weights(task))
             added *= len(message.tasks) ** 0.5  # of one sender
@@ -82,17 +84,16 @@ def fresh_noise(noises: Noises) -> Check:
     return Check(chance > FALSE_ALARM, chance, purpose)
 
 
-def clipping(messages: list[Message], schema: Schema, rows: Codes, random: np.random.Generator) -> Check:
-    """The furthest that dropping one row moves a message, over its stated sensitivity."""
-    rows = np.r_[extreme_rows(schema, random), rows[:OTHER_ROWS]]
-    tables = [
-        rows,
-        *(np.delete(rows, row, axis=0) for row in range(min(len(rows), EXTREME_ROWS + USUAL_ROWS))),
-    ]
+def clipping(messages: list[Message], schema: Schema, rows: Visits, random: np.random.Generator) -> Check:
+    """The furthest that dropping one patient moves a message, over its stated sensitivity."""
+    extremes = extreme_rows(schema, random)
+    rows = Visits.joined([alike(extremes[:FREQUENT], FREQUENT_VISITS), extremes[FREQUENT:], _some(rows)])
+    patients = np.arange(len(rows.counts))
+    tables = [rows, *(rows.of_patients(patients != one) for one in patients[: EXTREME_ROWS + USUAL_ROWS])]
     moves = []
     for task in (message.task for message in messages):
         if isinstance(task, Sum):
-            values = np.array([statistic(task.query, table, schema) for table in tables], float)
+            values = np.array([summand(task, table, schema) for table in tables], float)
         else:
             task = _replayed(task, steps=1)
             trained = [without_noise(task, as_numbered(task, table, schema)) for table in tables]
@@ -102,6 +103,10 @@ def clipping(messages: list[Message], schema: Schema, rows: Codes, random: np.ra
         )
     move, purpose = max(moves)
     return Check(bool(move <= 1 + 1e-9), float(move), purpose)
+
+
+def _some(rows: Visits) -> Visits:
+    return rows.of_patients(rows.starts < OTHER_ROWS)
 
 
 def _replayed(task: TrainCritic, steps: int) -> TrainCritic:

@@ -1,11 +1,12 @@
 """The audit: runs with canaries, the direct checks of their messages, and a pair of runs from the CSV on."""
 
+import math
 from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 
-from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.evaluation.attacks.audit import Audit, checks
 from ppcf_fed.evaluation.attacks.audit.canaries import Evidence, faintest_fault, lower_bound, make_canaries
 from ppcf_fed.evaluation.attacks.audit.checks import Check, Noises
@@ -25,7 +26,11 @@ def play(stage: Stage, settings: Audit) -> Figures:
     random, limit = stage.random("audit"), stage.scenario.limit
     population = Population(stage.schema, stage.member_codes)
     coins = random.random((settings.shadows, settings.canaries)) < 0.5
-    cases = [(stage.hospitals, make_canaries(population, settings.canaries, random), c) for c in coins]
+    # As many as a patient has on average, since the canaries' own visits move the bound.
+    visits = math.ceil(Visits.joined(stage.hospitals.values()).counts.mean())
+    cases = [
+        (stage.hospitals, make_canaries(population, settings.canaries, visits, random), c) for c in coins
+    ]
     evidence, found, clipped = zip(*stage.each("Training with canaries", _canary_run, cases), strict=True)
     bound = lower_bound(np.concatenate([run.scores() for run in evidence]), coins.ravel(), limit.delta)
     noises = [message for run in found for message in run]
@@ -53,11 +58,11 @@ def play(stage: Stage, settings: Audit) -> Figures:
 
 
 def _canary_run(
-    scenario: Scenario, hospitals: dict[str, Codes], canaries: Codes, coins: Mask
+    scenario: Scenario, hospitals: dict[str, Visits], canaries: Visits, coins: Mask
 ) -> tuple[Evidence, Noises, Check]:
     """The canaries that win their coin flip join the first hospital."""
     schema, (first, rows) = scenario.data.table_schema, next(iter(hospitals.items()))
-    entered = hospitals | {first: np.r_[rows, canaries[coins]]}
+    entered = hospitals | {first: Visits.joined([rows, canaries.of_patients(coins)])}
     messages = messages_of_first(watched_run(scenario, entered)[1])
     return (
         Evidence.of(messages, schema, list(hospitals.values()), canaries),
@@ -75,7 +80,7 @@ class _AskingTwice:
         return pd.DataFrame({name: random.integers(size, size=rows) for name, size in oracle.sizes.items()})
 
 
-def _repeated_run(scenario: Scenario, hospitals: dict[str, Codes]) -> Noises:
+def _repeated_run(scenario: Scenario, hospitals: dict[str, Visits]) -> Noises:
     with registry.lent("synthesizers", _AskingTwice) as kind:
         parts = {"synthesizer": Synthesizer(kind=kind), "classifier": ClassifierOptions(kind="logistic")}
         view = watched_run(scenario.model_copy(update=parts), hospitals)[1]

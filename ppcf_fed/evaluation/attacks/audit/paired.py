@@ -10,6 +10,7 @@ from flwr.app import Context, Message
 
 from ppcf_clients.records import store_records
 from ppcf_fed.data.schema import Codes
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.errors import TrainingError
 from ppcf_fed.evaluation.attacks.audit.checks import Check, extreme_rows
 from ppcf_fed.federation.messages import Enrol, Sum, Task, TrainCritic
@@ -20,7 +21,7 @@ from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.scenario import Scenario, load_scenario
 from ppcf_fed.simulation.shadows import overheard, shadow_run, tasks_in
 
-Hospitals = dict[str, Codes]
+Hospitals = dict[str, Visits]
 Transcript = list[tuple[str, list[Packed]]]
 
 
@@ -41,7 +42,7 @@ def paired_checks(scenario: Scenario, rows: Codes, hospitals: int) -> dict[str, 
         # A plug-in that draws from a generator of its own differs even from itself, which shows nothing.
         repeatable = not differing or ours == _transcript(*first, answering=first[1])
     before, after = (
-        Counter((name, row.tobytes()) for name, codes in cohort.items() for row in codes)
+        Counter((name, row.tobytes()) for name, visits in cohort.items() for row in visits.codes)
         for _, cohort in (first, without_one)
     )
     moved = (before - after).total() + (after - before).total()

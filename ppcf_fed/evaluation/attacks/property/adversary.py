@@ -12,8 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ppcf_clients.statistics import statistic
+from ppcf_clients.summands import summand
 from ppcf_fed.data.schema import Codes, Schema
+from ppcf_fed.data.visits import Visits
 from ppcf_fed.evaluation.attacks.view import View, as_numbered, network_in
 from ppcf_fed.federation.messages import Sum, TrainCritic
 from ppcf_fed.frozen import Floats
@@ -27,16 +28,17 @@ def hospital_hints(view: View, schema: Schema, kinds: tuple[Codes, Codes], hospi
     """
     information, evidence = np.tile(1e-12 * np.eye(2), (hospitals, 1, 1)), np.zeros((hospitals, 2))
     networks = np.zeros(hospitals)
+    groups = list(map(Visits.of, kinds))
     for exchange in view:
         task = next(iter(exchange.tasks.values()))
         if isinstance(task, Sum):
             sigma = (task.noise_multiplier or 1) * task.query.sensitivity
-            usual = np.array([statistic(task.query, rows, schema) / len(rows) for rows in kinds]) / sigma
+            usual = np.array([summand(task, rows, schema) / len(rows) for rows in groups]) / sigma
             for hospital, reply in exchange.replies.items():
                 information[hospital] += usual @ usual.T
                 evidence[hospital] += usual @ (reply / sigma)
         else:
-            terms = (task.features.of(as_numbered(task, rows, schema)) for rows in kinds)
+            terms = (task.features.of(as_numbered(task, rows, schema).codes) for rows in groups)
             inputs = [torch.from_numpy(each @ task.projection) for each in terms]
             for hospital, reply in exchange.replies.items():
                 own = cast(TrainCritic, exchange.tasks[hospital])

@@ -1,0 +1,38 @@
+"""A hospital's exact part of a sum, which one patient moves by the charge's `sensitivity` at most.
+
+A query bounds what one row adds. The bound for a patient is set here, for every query alike.
+"""
+
+from functools import reduce
+
+import numpy as np
+
+from ppcf_clients.statistics import ROWS_AT_ONCE, row_gradients, statistic
+from ppcf_fed.data.schema import Schema
+from ppcf_fed.data.visits import Visits
+from ppcf_fed.federation.messages import Gradient, Sum, VisitCounts
+from ppcf_fed.frozen import Ints
+from ppcf_fed.privacy.noise import GRID
+
+
+def summand(task: Sum, visits: Visits, schema: Schema) -> Ints:
+    """Every visit counts in a gradient. Any other query reads a few visits of each patient, in turns."""
+    query = task.query
+    if isinstance(query, VisitCounts):
+        bands = np.searchsorted(query.cuts, visits.counts, side="right")
+        return GRID * np.bincount(bands, minlength=len(query.cuts) + 1)
+    if isinstance(query, Gradient):
+        parts = (
+            _clipped_total(row_gradients(query, piece.codes, schema), piece.starts, task.charge.sensitivity)
+            for piece in visits.pieces(ROWS_AT_ONCE)
+        )
+        return reduce(np.add, parts)
+    return statistic(query, task.bound.counted(visits).codes, schema)
+
+
+def _clipped_total(rows: Ints, starts: Ints, longest: float) -> Ints:
+    """The total of the patients' sums, each cut to the length `longest`."""
+    sums = np.add.reduceat(rows, starts, dtype=float)  # whole numbers, so exact in any order
+    lengths = np.linalg.norm(sums, axis=1) * (1 + 1e-12)
+    sums *= (longest / np.maximum(lengths, longest))[:, None]
+    return np.asarray(sums.astype(np.int64).sum(axis=0))  # rounding towards zero cannot lengthen one
