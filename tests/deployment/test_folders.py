@@ -152,14 +152,13 @@ def test_one_folder_serves_one_process(consortium, ppcf):
 
 
 @pytest.mark.parametrize("test", [None, "../north.csv"])
-def test_a_patient_with_many_rows_counts_once_and_on_one_side(consortium, test):
+def test_a_patient_with_many_rows_is_one_patient_and_on_one_side(consortium, test):
     visits = pd.concat([patients(900, seed).assign(id=range(900), dose=range(900)) for seed in range(3)])
     visits.to_csv(consortium.root / "north.csv", index=False)
     consortium.settle("north", patient_id="id", test=test)
     state = hospital.open_node(consortium.root / "north").state
-    assert sorted(np.r_[load_records(state).codes, load_records(state, HELD_OUT).codes][:, 2]) == list(
-        range(900)
-    )
+    each = [*load_records(state).apart(), *load_records(state, HELD_OUT).apart()]
+    assert sorted(one.codes[:, 2].tolist() for one in each if len(one)) == [[n] * 3 for n in range(900)]
 
 
 def test_a_repeating_id_stops_a_hospital_until_it_says_who_a_patient_is(consortium, ppcf):

@@ -184,7 +184,7 @@ def test_a_hospital_enrols_only_so_often_in_a_day(consortium, monkeypatch):
 
 def test_a_request_that_keeps_failing_is_charged_once_and_counted_each_time(enrolled, monkeypatch):
     enrolled.settle("north", limit={"epsilon": 50, "requests": 100})
-    monkeypatch.setattr("ppcf_clients.hospital.statistic", None)
+    monkeypatch.setattr("ppcf_clients.hospital.summand", None)
     replies = [enrolled.request("north", 1, count(enrolled.keys())) for _ in range(26)]
     assert "could not answer" in replies[24]
     assert "25 times" in replies[25]

@@ -308,7 +308,7 @@ def test_another_hospital_may_head_its_ids_otherwise(tmp_path):
     init(tmp_path / "a.csv", "ill", draft := tmp_path / "a.yaml")
     patients(2000).assign(who=np.arange(2000) // 2).to_csv(tmp_path / "a.csv")
     cohort = load_cohort(load_scenario(draft, [("data.patient_id", "who")]))
-    assert len(cohort.pooled) + len(cohort.test) == 1000
+    assert sum(len(v.counts) for v in cohort.hospitals.values()) + len(set(cohort.test_patients)) == 1000
 
 
 def test_a_patient_with_an_id_at_each_hospital_pays_for_the_draft_at_each(tmp_path):
