@@ -66,7 +66,7 @@ def _answers(query: Query) -> Answers:
     owners, rows = query.everyone[:0], query.own[:0]
     slow = query.request.method != "search"
     if query.task.mutable and len(query.own) and not (slow and hopeless(query).all()):
-        owners, rows = well_formed(query, find("explainers", query.request.method)().propose(query))
+        owners, rows = _proposals(query)
     if not len(owners):
         return Answers(owners, rows, rows > 0, rows, owners > 0)
     valid = last_check(query, owners, rows)
@@ -78,6 +78,16 @@ def _answers(query: Query) -> Answers:
     whole = query.completed(owners, rows)
     unusual = np.zeros(len(owners), bool) if query.usual else query.unusual(owners, whole)
     return Answers(owners, whole, rows != query.own[owners], limits, unusual)
+
+
+def _proposals(query: Query) -> Candidates:
+    """A method gets one patient at a time, unless it says that it takes more."""
+    method = find("explainers", query.request.method)
+    if len(query.own) == 1 or getattr(method, "batched", False):
+        return well_formed(query, method().propose(query))
+    alone = (query.among(one, query.sureness[one], usual=query.usual) for one in query.everyone[:, None])
+    each = [_proposals(terms)[1] for terms in alone]
+    return query.everyone.repeat(list(map(len, each))), np.concatenate(each)
 
 
 def _surest(query: Query) -> Floats:

@@ -6,7 +6,8 @@ SYNTHESIZER = 1 - ROW_COUNT - CLASSIFIER
 # One round of the search for rules. The synthesizer gives up the first, and the classifier any others.
 RULES = 0.019
 # The fewest patients for each unit of noise, by column and with the rarer outcome, that are of any use.
-LEAST_PER_COLUMN, LEAST_FOR_OUTCOME = 5.0, 10.0
+# The second is 10, and two standard errors of its own noisy estimate.
+LEAST_PER_COLUMN, LEAST_FOR_OUTCOME = 5.0, 14.0
 
 
 def shortage(rows: float, noise: float, columns: int, rarer_share: float) -> str | None:

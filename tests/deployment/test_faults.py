@@ -71,8 +71,11 @@ def test_the_server_receives_no_marker_and_no_row_count(undisturbed):
     assert sizes[0] == sizes[1] == sizes[2]
 
 
-def test_hospitals_that_are_killed_around_every_reply_send_and_pay_for_each_once(consortium, undisturbed):
+def test_hospitals_that_are_killed_around_every_reply_send_and_pay_for_each_once(consortium):
+    rounds = set()
+
     def ask(requests, round_):
+        rounds.add(round_)
         lost = dict(consortium.ask(requests, round_))
         consortium.nodes.clear()
         again = dict(consortium.ask(requests, round_))
@@ -80,7 +83,7 @@ def test_hospitals_that_are_killed_around_every_reply_send_and_pay_for_each_once
         return again.items()
 
     assert json.loads(files(consortium.run(ask))["manifest.json"])["private"]
-    assert len(consortium.charges("north")) == len(undisturbed[0].charges("north"))
+    assert len(consortium.charges("north")) == len(rounds) - 1  # enrolment is free
 
 
 def test_the_run_finishes_without_a_hospital_that_is_killed_for_good(consortium):

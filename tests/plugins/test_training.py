@@ -22,9 +22,9 @@ from ppcf_example.mst import Mst
 TABLE = patients(3000)
 
 
-def fit(settings=(), **plugin):
+def fit(settings=(), table=TABLE, **plugin):
     usual = {"hospitals.count": 3, "privacy.noise_seed": 0, "synthesizer.rows": 100}
-    return ppcf_fed.fit(TABLE, SCHEMA, settings=usual | dict(settings), **{"synthesizer": Mst} | plugin)
+    return ppcf_fed.fit(table, SCHEMA, settings=usual | dict(settings), **{"synthesizer": Mst} | plugin)
 
 
 def acting(act):
@@ -51,7 +51,8 @@ def test_the_contract_catches_a_plug_in_with_randomness_of_its_own():
 
 @pytest.mark.parametrize("trust", ["secure", "local", "central", "alone", "none"])
 def test_plug_ins_train_under_every_trust_and_spend_the_stated_budget(trust, tmp_path):
-    release = fit({"privacy.trust": trust, "privacy.epsilon": 3}, classifier=Descent)
+    table = patients(9000) if trust == "alone" else TABLE  # as many rows behind each release
+    release = fit({"privacy.trust": trust, "privacy.epsilon": 3}, table, classifier=Descent)
     rows = release.sample(5000, seed=0)
     assert rows.age.corr(rows.ill == "yes") > 0.2
     release.save(tmp_path / "release")

@@ -85,7 +85,7 @@ def awkward(name):
     elif name == "500 categories":
         add("code", random.zipf(1.3, 4000) % 500, categories=[str(n) for n in range(500)])
     elif name == "1% outcome":
-        frame = patients(4000, base_rate=-6.8)
+        frame = patients(4000, base_rate=-6.4)
     elif name == "degenerate columns":
         add("constant", 7, range=[0, 100], decimals=0)
         add("point", 1.5, range=[1.5, 1.5], decimals=1)

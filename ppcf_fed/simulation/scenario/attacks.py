@@ -103,7 +103,7 @@ class Attacks(Section):
         if not isinstance(keys := by_name(keys), dict):
             return keys
         known = registry.names("attacks")
-        _require_keys(keys, ["over", *known])
+        _require_keys(keys, ["over", *known], " A plug-in's attack must be installed.")
         chosen: dict[str, Any] = {
             name: {} if str(keys[name]).lower() in SWITCHES else keys[name]
             for name in known
@@ -160,11 +160,11 @@ def _settings(name: str) -> Any:
     return Annotated[dict[str, Any], AfterValidator(buildable)]
 
 
-def _require_keys(keys: Any, known: list[str]) -> Any:
+def _require_keys(keys: Any, known: list[str], hint: str = "") -> Any:
     faults: list[InitErrorDetails] = []
     for key in map(str, keys if isinstance(keys, dict) else ()):
         if key not in known:
-            error = ValueError(f"unknown key. {suggest(key, known)}")
+            error = ValueError(f"unknown key. {suggest(key, known)}{hint}")
             faults.append({"type": "value_error", "loc": (key,), "input": key, "ctx": {"error": error}})
     if faults:
         raise ValidationError.from_exception_data("attacks", faults)
