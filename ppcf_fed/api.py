@@ -25,14 +25,14 @@ from ppcf_fed.settings import ClassifierOptions
 from ppcf_fed.simulation import comparison
 from ppcf_fed.simulation.cohort import read_hospitals, read_tables, split_tables
 from ppcf_fed.simulation.parties import federate, groups, hosted
-from ppcf_fed.simulation.scenario.loading import read_source
+from ppcf_fed.simulation.scenario.loading import named_file, own_table, read_source
 from ppcf_fed.simulation.scenario.model import Setup
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Table: TypeAlias = "pd.DataFrame | str | Path"
-Tables: TypeAlias = "Mapping[str, Table] | Sequence[Table] | Table"
+Tables: TypeAlias = "Mapping[str, Table | Mapping[str, Any]] | Sequence[Table | Mapping[str, Any]] | Table"
 
 
 def fit(
@@ -50,7 +50,8 @@ def fit(
 
     Args:
         hospitals: Each hospital's table, by its name or in a list. One table by itself is one hospital,
-            unless `hospitals.count` or `hospitals.split` in `settings` deals it out.
+            unless `hospitals.count` or `hospitals.split` in `settings` deals it out. A table in a hospital's
+            own headings, codes or units is given as `{"file": table, "columns": mapping}`.
         schema: The tables' public facts: a mapping, or the path of a YAML file.
         epsilon: The budget for everything that leaves a hospital. By default 1.
         delta: By default 1e-6.
@@ -144,7 +145,10 @@ def _named(kind: registry.Kind, plugin: Any, stack: ExitStack) -> str | None:
 def _setup(
     tables: dict[str, Any], schema: Any, arguments: dict[str, Any], settings: Mapping[str, Any]
 ) -> Setup:
-    sources = [as_table(table, name) for name, table in tables.items()]
+    sources = [
+        named_file(table, name) if isinstance(table, Mapping) else as_table(table, name)
+        for name, table in tables.items()
+    ]
     if not sources:
         raise InputError("hospitals: give at least one table.")
     schema = schema.model_dump(exclude_unset=True) if isinstance(schema, Schema) else schema
@@ -167,7 +171,8 @@ def _read(setup: Setup, tables: dict[str, Any]) -> dict[str, Visits]:
     if setup.data.test:
         raise InputError("settings: `fit` tests nothing. Give the test table to `ppcf_fed.evaluate`.")
     if setup.hospitals.files:
-        return read_hospitals(tables, setup.data, setup.hospitals.ids, setup.privacy.hospitals_per_patient)
+        exports = dict(zip(tables, setup.hospitals.exports, strict=True))
+        return read_hospitals(exports, setup.data, setup.hospitals.ids, setup.privacy.hospitals_per_patient)
     read = read_tables(setup)
     return split_tables(setup, replace(read, test=read.train.take(np.empty(0, np.int64)))).hospitals
 
@@ -189,7 +194,7 @@ def _emptied(dtype: Any) -> Any:
 def _pooled(tables: Tables, name: str, schema: Schema, encoding: str) -> Codes:
     """Nothing measured here is released, so every row counts, whoever it belongs to."""
     everyone, schema = Identity(each_row_is_a_patient=True), schema.model_copy(update={"draft": None})
-    sources = [as_table(table, key) for key, table in _by_name(tables, name).items()]
+    sources = [own_table(table, key) for key, table in _by_name(tables, name).items()]
     parts = [read_patients(source, schema, everyone, encoding).codes for source in sources]
     if not sum(map(len, parts)):
         raise InputError(f"{name}: it has no rows. Give some.")

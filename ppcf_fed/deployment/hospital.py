@@ -13,6 +13,8 @@ from ppcf_clients.ledger_file import LedgerFile
 from ppcf_clients.records import HELD_OUT, store_key, store_records
 from ppcf_clients.settings import Settings, Site
 from ppcf_fed.data.readers.ids import Identity
+from ppcf_fed.data.readers.mapping import Mappings
+from ppcf_fed.data.readers.named import Export
 from ppcf_fed.data.readers.patients import TEST_SHARE, Patients, read_patients
 from ppcf_fed.data.schema import Name, Schema
 from ppcf_fed.data.visits import Visits
@@ -53,6 +55,7 @@ class Terms(Identity):
     version: str
     table: Path
     test: Path | None = None
+    columns: Mappings = Field({})
     encoding: Name = "utf-8"
     skip_unknown_outcomes: bool = False
     limit: Lifetime
@@ -116,7 +119,7 @@ def join(folder: Path, source: Path) -> Consortium:
     """Pin the consortium, if this hospital's keys are in it and its table fits it."""
     terms, consortium = read_terms(folder), folders.read(Consortium, source)
     with folders.locked(folder):
-        _checked_node(folder, terms, consortium, source)
+        _checked_node(folder, terms, consortium, source, attended=True)
         save(folder / LEDGER, read_ledger(folder, consortium.table_schema).model_dump_json(indent=1).encode())
         save(folder / CONSORTIUM, folders.as_yaml(consortium, "Pinned by `ppcf hospital join`."))
     return consortium
@@ -151,7 +154,13 @@ def open_node(folder: Path, *, paced: bool = False) -> Context:
 
 
 def _checked_node(
-    folder: Path, terms: Terms, consortium: Consortium, source: Path, *, paced: bool = False
+    folder: Path,
+    terms: Terms,
+    consortium: Consortium,
+    source: Path,
+    *,
+    paced: bool = False,
+    attended: bool = False,
 ) -> Context:
     if terms.version != VERSION:
         raise InputError(
@@ -170,7 +179,8 @@ def _checked_node(
             f"{len(consortium.hospitals) - 1} other hospitals. Lower it, or wait for more to join."
         )
     ledger = read_ledger(folder, consortium.table_schema)
-    training, held_out = _patients(folder, terms, consortium.table_schema, _tolerance(private_key))
+    tolerance = _tolerance(private_key, consortium.table_schema)
+    training, held_out = _patients(folder, terms, consortium.table_schema, tolerance, attended)
     site = Site(
         roster={member.sum_key: member.name for member in consortium.hospitals},
         peers=terms.peers,
@@ -202,12 +212,13 @@ def _digest(training: Visits, held_out: Visits) -> str:
     return sha256(b"%d %b%b" % (len(training), both.codes.tobytes(), both.counts.tobytes())).hexdigest()
 
 
-def _tolerance(private_key: bytes) -> float:
+def _tolerance(private_key: bytes, schema: Schema) -> float:
     """The share of rows that may not fit the schema, before the table is taken for a wrong export.
 
-    It is this hospital's secret. A range could otherwise be drawn so that one patient tips it.
+    It is this hospital's secret. A range could otherwise be drawn so that one patient tips it. Each schema
+    has its own, or a few schemas would find it by bisection.
     """
-    return secure_generator(f"tolerance/{private_key.hex()}").uniform(*TOLERANCE)
+    return secure_generator(f"tolerance/{private_key.hex()}/{schema.model_dump_json()}").uniform(*TOLERANCE)
 
 
 def _overstated(rows: int, private_key: bytes) -> int:
@@ -215,11 +226,13 @@ def _overstated(rows: int, private_key: bytes) -> int:
     return round(rows * secure_generator(f"size/{private_key.hex()}").uniform(1, 2))
 
 
-def _patients(folder: Path, terms: Terms, schema: Schema, tolerance: float) -> tuple[Visits, Visits]:
+def _patients(
+    folder: Path, terms: Terms, schema: Schema, tolerance: float, attended: bool
+) -> tuple[Visits, Visits]:
     """Those to train on, and those held out. Each part may spend the whole ε, so nobody may be in both."""
 
     def read(path: Path) -> Patients:
-        source = folder / os.path.expanduser(path)
+        source = Export(folder / os.path.expanduser(path), terms.columns, attended)
         return read_patients(
             source, schema, terms, terms.encoding, terms.skip_unknown_outcomes, tolerance=tolerance
         )

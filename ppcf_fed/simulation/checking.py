@@ -1,24 +1,29 @@
 """`ppcf check`: every fault of a scenario and its tables, or else the plan for the budget."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from textwrap import fill
 from typing import Any
 
 import numpy as np
 
-from ppcf_fed.data.schema import Category
+from ppcf_fed.data.schema import Category, Schema
 from ppcf_fed.errors import InputError
 from ppcf_fed.plugins import registry
 from ppcf_fed.privacy.ledger import DRAFT
 from ppcf_fed.privacy.trust import holds_against
 from ppcf_fed.simulation.cohort import Cohort, Tables, read_tables, split_tables, tables_key
 from ppcf_fed.simulation.scenario.loading import Source, load_tables_part, load_variants
-from ppcf_fed.simulation.scenario.model import Scenario
+from ppcf_fed.simulation.scenario.model import ByColumn, Scenario
 from ppcf_fed.simulation.scenario.papers import load_paper
 
 OFTEN = 0.25
+# Between one hospital's distribution of a column and the others', as Kolmogorov and Smirnov measure it.
+FAR_APART = 0.7
+FEWEST_COMPARED = 30
+MOST_NAMED = 10
 
 
 def check(scenario: Source, settings: Mapping[str, Any] | None = None) -> str:
@@ -46,6 +51,24 @@ def check(scenario: Source, settings: Mapping[str, Any] | None = None) -> str:
     return "\n".join(["No faults. Nothing was spent.", *sweep, *_plan(first, split_tables(first, tables[0]))])
 
 
+def _unlike_the_others(cohort: Cohort, schema: Schema) -> Iterator[str]:
+    """Swapped codes and unknown units, which no one table shows. Another case mix can look the same."""
+    for column, (name, spec) in enumerate(schema.columns.items()):
+        values, everyone = np.unique(cohort.pooled[:, column], return_counts=True)
+        filled = values < spec.levels
+        for hospital, codes in cohort.hospitals.items():
+            own = np.bincount(np.searchsorted(values, codes[:, column]), minlength=len(values))[filled]
+            others = everyone[filled] - own
+            if not FEWEST_COMPARED <= own.sum() <= others.sum() * 2:
+                continue
+            gaps = own / own.sum() - others / others.sum()
+            if np.abs(gaps if isinstance(spec, Category) else gaps.cumsum()).max() > FAR_APART:
+                yield (
+                    f"WARNING: {hospital}'s {name!r} has little in common with the other hospitals'. "
+                    "If its patients are not so different, its codes or its unit are."
+                )
+
+
 def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
     from ppcf_server.budget import CLASSIFIER, ROW_COUNT, RULES, SYNTHESIZER, shortage
     from ppcf_server.ctgan.plan import make_plan
@@ -65,6 +88,8 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
             share = np.mean(codes == spec.categories.index(spec.other))
             if share > OFTEN:
                 lines.append(f"WARNING: {share:.0%} of {name!r} is {spec.other!r}. Add the known categories.")
+    if scenario.hospitals.files or isinstance(scenario.hospitals.split, ByColumn):
+        lines += islice(_unlike_the_others(cohort, schema), MOST_NAMED)
     if limit.epsilon is None:
         return [fill(line, 100) for line in [*lines, "NOT PRIVATE: no noise is added (trust: none)."]]
     if privacy.noise_seed is not None:

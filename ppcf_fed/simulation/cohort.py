@@ -112,7 +112,8 @@ def read_tables(scenario: Setup) -> Tables:
     """The scenario's tables, or else the faults of all of them at once."""
     data, hospitals, most = scenario.data, scenario.hospitals, scenario.privacy.hospitals_per_patient
     site = (hospitals.split.column, hospitals.split.names) if isinstance(hospitals.split, ByColumn) else None
-    sources, faults = list(filter(None, hospitals.files or [data.train])), []
+    sources: list[Table] = [data.train] if data.train else [*hospitals.exports]
+    faults = []
     try:
         train = _read_training(sources, data, site, hospitals.ids, most)
     except InputError as error:

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from ppcf_fed.data.readers.mapping import Mapped
 from ppcf_fed.data.readers.patients import Hashes, Patients, row_hashes
 from ppcf_fed.data.schema import Number, Schema
 from ppcf_fed.data.visits import Visits
@@ -90,6 +91,7 @@ def _terms(scenario: Setup, name: str, hospitals: int) -> hospital.Terms:
         test=Path("test.csv"),
         patient_id=PATIENT_ID,
         visits="all" if scenario.data.all_visits else "first",
+        columns=dict.fromkeys(scenario.data.table_schema.columns, Mapped(checked=True)),
         limit=hospital.Lifetime(**limit.model_dump(exclude={"draft"})),
         peers=int(hospitals > 1 and privacy.trust != "local" and not scenario.hospitals.dropouts),
         colluding=privacy.colluding,

@@ -13,7 +13,7 @@ from ppcf_clients.records import HELD_OUT, load_records
 from ppcf_fed.deployment import folders, hospital
 from ppcf_fed.errors import InputError, TrainingError
 from ppcf_fed.federation.pacing import size_class
-from tests.deployment.consortia import MARKER, ROWS, edit
+from tests.deployment.consortia import AGREED, MARKER, ROWS, edit
 from tests.support import SCHEMA, independent_epsilon, patients
 
 
@@ -217,8 +217,21 @@ def test_a_column_in_another_unit_stops_a_hospital_at_a_share_that_only_it_knows
     table.assign(age=table.age * 12).to_csv(consortium.root / "north.csv", index=False)
     with pytest.raises(InputError, match=r"'age'.*outside the range(.|\n)*300 of 300 rows do not fit"):
         hospital.open_node(consortium.root / "north")
-    shares = [hospital._tolerance(bytes([key]) * 32) for key in range(200)]
+    shares = [hospital._tolerance(bytes([key]) * 32, AGREED) for key in range(200)]
+    assert hospital._tolerance(bytes(32), AGREED.model_copy(update={"wanted": "no"})) != shares[0]
     assert stats.kstest(shares, "uniform", (0.1, 0.4)).pvalue > 0.001
+
+
+def test_a_miscoded_hospital_joins_once_it_is_mapped_and_then_holds_the_same_rows(consortium, ppcf):
+    home, table = consortium.root / "north", patients(ROWS["north"])
+    clean = hospital.open_node(home).node_config
+    own = table.assign(ill=table.ill.replace("yes", "J"), age=table.age * 12).rename(columns={"age": "Alter"})
+    own.to_csv(consortium.root / "north.csv", index=False)
+    code, _, message = ppcf("hospital", "join", home, consortium.centre / "consortium.yaml")
+    assert code == 2
+    consortium.settle("north", **yaml.safe_load(message[message.index("  columns:") :]))
+    assert ppcf("hospital", "join", home, consortium.centre / "consortium.yaml")[0] == 0
+    assert hospital.open_node(home).node_config == clean  # which has a digest of the rows
 
 
 def test_a_fifth_is_held_out(consortium):

@@ -315,6 +315,11 @@ def slip_for(text: str, categories: tuple[str, ...]) -> str | None:
     return next(map(alike.get, short or get_close_matches(folded, alike, 1, 0.75)), None)
 
 
+def is_pair(categories: Sequence[str]) -> bool:
+    """Whether these are two categories that leave no third, as no and yes do."""
+    return any(set(map(fold, categories)) == set(pair) for pairs in _PAIRS for pair in pairs)
+
+
 def _outline(folded: str) -> tuple[str, ...]:
     return folded[:1], *_CODES.findall(folded)
 

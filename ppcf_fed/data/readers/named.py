@@ -1,4 +1,4 @@
-"""A frame that stands where a table's path could."""
+"""What stands where a table's path could: a frame, or a hospital's export with its mapping."""
 
 import sys
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import PlainSerializer, ValidatorFunctionWrapHandler, WrapValidator
 
+from ppcf_fed.data.readers.mapping import Mappings
 from ppcf_fed.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +30,19 @@ class NamedFrame:
         return self  # a sweep copies its scenario for each run, and nothing writes to the frame
 
 
-Table = Path | NamedFrame
+@dataclass(frozen=True)
+class Export:
+    """One hospital's table. It is read through its mapping, and refused if it is miscoded."""
+
+    table: Path | NamedFrame
+    columns: Mappings
+    attended: bool = False  # whether an administrator is there to answer a refusal
+
+    def __str__(self) -> str:
+        return str(self.table)
+
+
+Table = Path | NamedFrame | Export
 
 
 def is_frame(value: object) -> bool:
@@ -41,7 +54,7 @@ def as_table(table: Any, name: str) -> Table:
     """A caller's frame or path. A frame is called `name` in messages."""
     if is_frame(table):
         return NamedFrame(table, name)
-    if isinstance(table, NamedFrame):
+    if isinstance(table, NamedFrame | Export):
         return table
     if isinstance(table, str | Path):
         return Path(table).expanduser()
@@ -53,6 +66,6 @@ def _or_a_frame(table: Any, as_path: ValidatorFunctionWrapHandler) -> Any:
 
 
 if TYPE_CHECKING:
-    TableKey = Table
+    TableKey = Path | NamedFrame
 else:  # a file can hold only a path, so that is all that editors are told of
     TableKey = Annotated[Path, WrapValidator(_or_a_frame), PlainSerializer(str, return_type=str)]

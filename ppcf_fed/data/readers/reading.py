@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,12 @@ from ppcf_fed.data.readers.cells import (
     MAX_FAULTS,
     Identifier,
     is_blank,
-    parse_cells,
     quantity,
     slip_for,
     unit_key,
 )
 from ppcf_fed.data.readers.derived import UNDATED, WorkedOut, derived_names, work_out
+from ppcf_fed.data.readers.mapping import Mapped, MappedSheet
 from ppcf_fed.data.readers.sheet import FAULTS_SHOWN, Body, Cells, Sheet
 from ppcf_fed.data.schema import Category, Column, Number, Rows
 from ppcf_fed.errors import InputError
@@ -50,7 +51,7 @@ class Screened(NamedTuple):
         )
 
 
-class _Parsed(NamedTuple):
+class Parsed(NamedTuple):
     """One column. `values` and `problems` go by the position among its distinct texts."""
 
     name: str
@@ -94,45 +95,56 @@ class Reading:
     ) -> None:
         self._sheet, self._body, self._training = sheet, body, training
         self.rows = np.empty((len(columns), body.size)).T
-        self._parsed: list[_Parsed] = []
+        self.parsed: list[Parsed] = []
         derived = derived_names(columns)
-        self._absent = [name for name in columns if name not in positions and name not in derived]
+        mapping = sheet.mapping if isinstance(sheet, MappedSheet) else {}
+        unrecorded = [name for name, entry in mapping.items() if not entry.recorded]
+        self.absent = [name for name in columns if name not in (*positions, *derived, *unrecorded)]
+        ids = [index for index, column in enumerate(columns.values()) if isinstance(column, Identifier)]
+        self._ids = self.rows[:, ids[0]] if ids else None
         for index, (name, column) in enumerate(columns.items()):
             if name not in positions:
                 self.rows[:, index] = np.nan
                 continue
             cells = body.cells[positions[name]]
-            values, problems = parse_cells(
-                cells.texts,
+            values, problems = mapping.get(name, Mapped()).parse(
+                cells,
                 column,
                 decimal_comma=sheet.separator not in (None, ","),
                 typed=sheet.separator is not None,
-                numbers=cells.numbers,
                 training=training,
                 lenient=lenient,
             )
             self.rows[:, index] = values[cells.which]
             if name not in derived:
-                self._parsed.append(_Parsed(name.strip(), column, cells, values, problems))
+                self.parsed.append(Parsed(name.strip(), column, cells, values, problems))
         # A row that is wrong as a whole has one fault, and none for its cells.
         self._strangers = {row: fault for row, fault in self._no_patients() if row not in body.broken}
         texts = {name: body.cells[at] for name, at in positions.items()}
         self._worked_out = list(work_out(self.rows, columns, texts)) if derived else []
         for result in (result for result in self._worked_out if result.undated.any()):
             undated = Cells(["", ""], result.undated.astype(np.int64))
-            self._parsed.append(_Parsed(result.name, Identifier(), undated, np.ones(2), {1: UNDATED}))
+            self.parsed.append(Parsed(result.name, Identifier(), undated, np.ones(2), {1: UNDATED}))
         self._whole = np.zeros(body.size, bool)
         self._whole[[*body.broken, *self._strangers]] = True
         self.bad = self._whole.copy()
-        for parsed in self._parsed:
+        for parsed in self.parsed:
             if parsed.problems and not (lenient and parsed.column.missing):
                 self.bad |= parsed.rows_with(list(parsed.problems))
         self.summary = list(self._first_faults())
 
-    def misfits(self) -> tuple[int, list[str]]:
-        """How many rows a lenient reading left out or changed, and a note on each column that it clipped."""
+    @cached_property
+    def weights(self) -> Floats:
+        """Each row's part of its patient, so that one with many visits has no more say in a check."""
+        if self._ids is None:
+            return np.ones(len(self.rows))
+        _, patient, visits = np.unique(self._ids, return_inverse=True, return_counts=True, equal_nan=False)
+        return 1 / visits[patient]
+
+    def misfits(self) -> tuple[Mask, list[str]]:
+        """Which rows a lenient reading left out or changed, and a note on each column that it clipped."""
         changed, notes = self.bad.copy(), []
-        for parsed in self._parsed:
+        for parsed in self.parsed:
             changed |= parsed.rows_with(list(parsed.problems))
             if isinstance(column := parsed.column, Number) and column.outside == "error":
                 clipped = ((parsed.values < column.range[0]) | (parsed.values > column.range[1]))[
@@ -144,12 +156,12 @@ class Reading:
                         f"{self._sheet.source}, column {parsed.name!r}: {len(rows):,} of the values are "
                         f"outside the range and count as its end, as in {self._body.place(rows[0])}."
                     )
-        return int(changed.sum()), notes
+        return changed, notes
 
     def faults(self) -> dict[int, str]:
         """All that is wrong with each bad row, a line for each fault."""
         found = {row: [fault] for row, fault in {**self._body.broken, **self._strangers}.items()}
-        for parsed in self._parsed:
+        for parsed in self.parsed:
             for row in self._faulty_rows(parsed).tolist():
                 found.setdefault(row, []).append(self._fault(parsed, row))
         return {row: "\n".join(found[row]) for row in sorted(found)}
@@ -157,9 +169,9 @@ class Reading:
     @property
     def notes(self) -> Iterator[str]:
         """What the schema let pass, though whoever wrote the table may not know it."""
-        for name in self._absent:
+        for name in self.absent:
             yield f"{self._sheet.header_place}: there is no column {name!r}, so it is blank in every row."
-        for parsed in self._parsed:
+        for parsed in self.parsed:
             for note in self._losses(parsed) if isinstance(parsed.column, Number) else self._slips(parsed):
                 yield f"{self._sheet.source}, column {parsed.name!r}: {note}"
         for result in self._worked_out:
@@ -174,19 +186,19 @@ class Reading:
                 place = f"{self._sheet.source}, column {result.name!r}"
                 yield f"{place}: in {len(rows):,} of the rows, such as {self._body.place(rows[0])}, {what}."
 
-    def _faulty_rows(self, parsed: _Parsed) -> Ints:
+    def _faulty_rows(self, parsed: Parsed) -> Ints:
         if not parsed.problems:
             return np.zeros(0, np.int64)
         return np.flatnonzero(parsed.rows_with(list(parsed.problems)) & ~self._whole)
 
-    def _fault(self, parsed: _Parsed, row: int) -> str:
+    def _fault(self, parsed: Parsed, row: int) -> str:
         place = f"{self._sheet.source}, {self._body.place(row)}, column {parsed.name!r}"
         return f"{place}: {parsed.problems[parsed.cells.which[row]]}"
 
     def _first_faults(self) -> Iterator[str]:
         yield from self._body.faults
         yield from list(self._strangers.values())[:FAULTS_SHOWN]
-        for parsed in self._parsed:
+        for parsed in self.parsed:
             rows = self._faulty_rows(parsed)
             yield from (self._fault(parsed, row) for row in rows[:FAULTS_SHOWN].tolist())
             if (more := len(rows) - FAULTS_SHOWN) > 0:
@@ -195,7 +207,7 @@ class Reading:
                 )
                 yield f"{self._sheet.source}, column {parsed.name!r}: and {rest}."
 
-    def _losses(self, parsed: _Parsed) -> Iterator[str]:
+    def _losses(self, parsed: Parsed) -> Iterator[str]:
         _, column, (texts, which, _), values, problems = parsed
         assert isinstance(column, Number)
         if "blank" in (column.text, column.outside):
@@ -210,7 +222,7 @@ class Reading:
             if share > OFTEN_CLIPPED:
                 yield f"{share:.0%} is outside the range. Put in the known one."
 
-    def _slips(self, parsed: _Parsed) -> Iterator[str]:
+    def _slips(self, parsed: Parsed) -> Iterator[str]:
         _, column, (texts, _, _), values, _ = parsed
         if self._training or not isinstance(column, Category) or column.other is None:
             return
@@ -224,7 +236,7 @@ class Reading:
 
     def _no_patients(self) -> Iterator[tuple[int, str]]:
         """Rows of labels or of totals. Neither holds a declared category, and both lack some value."""
-        columns = [parsed for parsed in self._parsed if not isinstance(parsed.column, Identifier)]
+        columns = [parsed for parsed in self.parsed if not isinstance(parsed.column, Identifier)]
         numbers = [parsed for parsed in columns if isinstance(parsed.column, Number)]
         rows: Ints = np.arange(self._body.size)
         for parsed in columns:

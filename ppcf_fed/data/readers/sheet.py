@@ -76,17 +76,18 @@ def loosely(heading: str) -> str:
 
 
 class HeaderSearch:
-    """Finds the first row that shows most of the `wanted` columns.
+    """Finds the first row that shows most of the `wanted` columns, or without them, the fullest row of words.
 
     Where the header will be `published`, a patient's row must never pass for it because one cell is a wanted
     word. It must then be far fuller than any row above it, as a header is below a title.
     """
 
-    def __init__(self, source: str, wanted: Iterable[str], *, published: bool) -> None:
-        self._source, self._names, self.published = source, list(wanted), published
+    def __init__(self, source: str, wanted: Iterable[str] | None, *, published: bool) -> None:
+        self._source, self._names, self.published = source, list(wanted or ()), published
+        self._any = wanted is None
         self._wanted = set(map(loosely, self._names))
         self._seen: list[str] = []
-        self.enough = len(self._wanted)
+        self.enough = MAX_FIELDS if self._any else len(self._wanted)
 
     def candidates(self, rows: Iterable[list[str]]) -> Iterator[tuple[int, list[str]]]:
         """Each of the first rows, after the number of wanted columns that it shows."""
@@ -98,7 +99,10 @@ class HeaderSearch:
             names = [] if self.published and len(filled) <= 1.5 * fullest else filled
             fullest = max(fullest, len(filled))
             self._seen += names[: 500 - len(self._seen)]
-            yield len(self._wanted.intersection(map(loosely, names))), row
+            if self._any:
+                yield len(names) * all(any(map(str.isalpha, name)) for name in names), row
+            else:
+                yield len(self._wanted.intersection(map(loosely, names))), row
 
     def failure(self) -> InputError:
         if len(self._names) == 1:

@@ -13,9 +13,11 @@ from ppcf_fed.data.files import read_bytes
 from ppcf_fed.data.readers.cells import Identifier, fold
 from ppcf_fed.data.readers.delimited import open_delimited
 from ppcf_fed.data.readers.derived import derived_names
+from ppcf_fed.data.readers.mapping import Mapped, MappedSheet, mapped, mapping_faults
 from ppcf_fed.data.readers.memory import open_frame, open_records
-from ppcf_fed.data.readers.named import NamedFrame, Table, as_table
+from ppcf_fed.data.readers.named import Export, NamedFrame, Table, as_table
 from ppcf_fed.data.readers.reading import Columns, Reading, Screened
+from ppcf_fed.data.readers.review import review
 from ppcf_fed.data.readers.sheet import HeaderSearch, Sheet, loosely
 from ppcf_fed.data.schema import Column, Rows
 from ppcf_fed.errors import InputError, suggest
@@ -37,9 +39,11 @@ _log = logging.getLogger(__name__)
 
 
 def open_sheet(
-    path: Table, wanted: Iterable[str], encoding: str = "utf-8", *, published: bool = False
+    path: Table, wanted: Iterable[str] | None, encoding: str = "utf-8", *, published: bool = False
 ) -> Sheet:
     """A table, found by the `wanted` columns. Where its first bytes say its format, its name has no say."""
+    if isinstance(path, Export):
+        return _open_export(path, list(wanted or ()), encoding)
     if isinstance(path, NamedFrame):
         return open_frame(path)
     source = str(path)
@@ -58,6 +62,18 @@ def open_sheet(
 
         return open_statistical(content, source, reader)
     return open_delimited(content, source, search, encoding)
+
+
+def _open_export(export: Export, wanted: list[str], encoding: str) -> Sheet:
+    headings = [export.columns.get(name.strip(), Mapped()).heading or name for name in wanted]
+    try:
+        own = open_sheet(export.table, headings, encoding)
+    except InputError as error:
+        try:  # with none of the schema's headings, it still has columns for which a mapping can be suggested
+            own = open_sheet(export.table, None, encoding)
+        except InputError:
+            raise error from None
+    return mapped(own, export.columns, wanted, attended=export.attended)
 
 
 def _unpacked(content: bytes, source: str) -> tuple[bytes, str]:
@@ -109,16 +125,28 @@ def read_sheet(
 
     A `lenient` reading clips a number to its range, blanks any other bad cell where the column may be blank,
     and otherwise leaves the row out. It is refused only if that befalls over the share `tolerance` of the
-    rows. The `needed` columns must be in the header even if they may be blank.
+    patients. The `needed` columns are the outcome's, which must be in the header even if they may be blank.
     """
-    reading = _read(sheet, columns, needed, training=training or lenient, lenient=lenient)
-    if reading.summary and not lenient:
-        raise InputError(*reading.summary)
-    misfits, clipped = reading.misfits() if lenient else (0, [])
-    if misfits > tolerance * (len(reading.rows) + FEW_ROWS):
-        verdict = f"{sheet.source}: {misfits:,} of {len(reading.rows):,} rows do not fit the schema."
-        raise InputError(*reading.summary, *clipped, f"{verdict} Check their units and spellings.")
-    for message in [*reading.summary, *clipped, *reading.notes]:
+    export = sheet if isinstance(sheet, MappedSheet) else None
+    if export and (faults := list(mapping_faults(export.mapping, columns))):
+        raise InputError(*(f"{sheet.source}: {fault}" for fault in faults))
+    reading, faults = _attempt(sheet, columns, needed, training=training or lenient, lenient=lenient)
+    notes = []
+    if lenient and not faults:
+        misfits, clipped = reading.misfits()
+        notes = [*reading.summary, *clipped]
+        if reading.weights[misfits].sum() > tolerance * (reading.weights.sum() + FEW_ROWS):
+            verdict = f"{sheet.source}: {misfits.sum():,} of {len(misfits):,} rows do not fit the schema."
+            faults = [*notes, f"{verdict} Check their units and spellings."]
+    else:
+        faults += reading.summary
+    notes += [] if faults else reading.notes
+    if export:
+        refusals, doubts = review(export, columns, reading, needed, tolerance if lenient else None)
+        faults, notes = ([*faults, *refusals, *doubts] if faults or refusals else []), notes + doubts
+    if faults:
+        raise InputError(*faults)
+    for message in notes:
         _log.warning(message)
     if not reading.bad.any():
         return reading.rows
@@ -128,9 +156,11 @@ def read_sheet(
 
 def read_each(path: Table, columns: Columns, encoding: str = "utf-8") -> Screened:
     """Patients to answer, of whom a bad row costs only itself. A table with no good row is refused."""
-    reading = _read(open_sheet(path, columns, encoding), columns, (), training=False, lenient=False)
-    if reading.summary and reading.bad.all():
-        raise InputError(*reading.summary)
+    reading, faults = _attempt(
+        open_sheet(path, columns, encoding), columns, (), training=False, lenient=False
+    )
+    if faults or (reading.summary and reading.bad.all()):
+        raise InputError(*faults, *reading.summary)
     for note in reading.notes:
         _log.warning(note)
     return (
@@ -140,16 +170,18 @@ def read_each(path: Table, columns: Columns, encoding: str = "utf-8") -> Screene
     )
 
 
-def _read(
+def _attempt(
     sheet: Sheet, columns: Columns, needed: Collection[str], *, training: bool, lenient: bool
-) -> Reading:
-    """Raises for the faults that are no single row's, and then names the rows' as well."""
+) -> tuple[Reading, list[str]]:
+    """As much as can be read, and the faults of the header."""
     optional = [
         n for n, c in columns.items() if c.missing and n not in needed and not isinstance(c, Identifier)
     ]
     derived = derived_names(columns)
+    mapping = sheet.mapping if isinstance(sheet, MappedSheet) else {}
+    unrecorded = [name for name in optional if not mapping.get(name, Mapped()).recorded]
     positions, faults = locate(
-        sheet.names, [n for n in columns if n not in derived], sheet.header_place, optional
+        sheet.names, [n for n in columns if n not in derived + unrecorded], sheet.header_place, optional
     )
     required = None if lenient else [at for name, at in positions.items() if not columns[name].missing]
     if derived:
@@ -160,9 +192,9 @@ def _read(
     except InputError as error:
         raise InputError(*faults, str(error)) from None
     reading = Reading(sheet, body, columns, positions, training=training, lenient=lenient)
-    if faults or body.unread:
+    if body.unread:
         raise InputError(*faults, *reading.summary)
-    return reading
+    return reading, faults
 
 
 def locate(

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ppcf_fed.data.documents import Document, Key, read_document
-from ppcf_fed.data.readers.named import NamedFrame, is_frame
+from ppcf_fed.data.readers.named import Export, NamedFrame, Table, as_table, is_frame
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.frozen import Frozen
 from ppcf_fed.settings import Seed
 from ppcf_fed.simulation.scenario.attacks import by_name
-from ppcf_fed.simulation.scenario.model import Data, Scenario
+from ppcf_fed.simulation.scenario.model import Data, MappedFile, Scenario
 
 MAX_RUNS = 2_000
 
@@ -153,12 +153,31 @@ def _copy(tree: Any, key: str) -> Any:
     if is_frame(tree):
         return NamedFrame(tree, key.removeprefix("scenario."))
     if key.endswith("hospitals.files") and isinstance(tree, list | tuple):
-        return [_copy(table, f"hospital-{n}") for n, table in enumerate(tree, 1)]
-    if key.endswith("hospitals.files") and isinstance(tree, Mapping) and all(map(is_frame, tree.values())):
-        return [NamedFrame(frame, str(name)) for name, frame in tree.items()]
+        return [named_file(table, f"hospital-{n}") for n, table in enumerate(tree, 1)]
+    if key.endswith("hospitals.files") and isinstance(tree, Mapping) and all(map(_has_frame, tree.values())):
+        return [named_file(frame, str(name)) for name, frame in tree.items()]
     if isinstance(tree, Mapping):
         return {name: _copy(inner, f"{key}.{name}") for name, inner in tree.items()}
     return deepcopy(tree)
+
+
+def named_file(file: Any, name: str) -> Any:
+    """A copy of an entry of `hospitals.files`, in which a frame has the hospital's name."""
+    if isinstance(file, Mapping):
+        return {key: _copy(inner, name) for key, inner in file.items()}
+    return _copy(file, name)
+
+
+def own_table(table: Any, name: str) -> Table:
+    """A caller's frame or path, or `{"file": table, "columns": mapping}`."""
+    if not isinstance(table, Mapping):
+        return as_table(table, name)
+    entry = Document(name, named_file(table, name)).validate(MappedFile)
+    return Export(entry.file, entry.columns)
+
+
+def _has_frame(file: Any) -> bool:
+    return is_frame(file.get("file") if isinstance(file, Mapping) else file)
 
 
 def _locate(path: Path) -> Path:
@@ -176,6 +195,8 @@ def _follow_paths(document: Document, folder: Path) -> None:
     def anchored(path: Any) -> Any:
         if isinstance(path, list):
             return list(map(anchored, path))
+        if isinstance(path, dict) and "file" in path:
+            return path | {"file": anchored(path["file"])}
         return (folder / os.path.expanduser(path)).absolute() if isinstance(path, str | Path) else path
 
     for section, key in _PATHS:

@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from ppcf_fed.data.readers.ids import Identity
-from ppcf_fed.data.readers.named import NamedFrame, TableKey
+from ppcf_fed.data.readers.mapping import Mappings
+from ppcf_fed.data.readers.named import Export, NamedFrame, TableKey
 from ppcf_fed.data.schema import Category, Name, Schema, require_distinct
 from ppcf_fed.errors import suggest
 from ppcf_fed.frozen import added
@@ -70,11 +71,24 @@ Dropouts = Annotated[
 ]
 
 
+class MappedFile(Section):
+    file: TableKey
+    """The hospital's export."""
+    columns: Mappings = Field({})
+    """For each column of the schema that the export writes in its own way, how it does."""
+
+
+File = Annotated[
+    Annotated[TableKey, Tag("<table>")] | Annotated[MappedFile, Tag("<mapped>")],
+    Discriminator(lambda file: "<mapped>" if isinstance(file, dict | MappedFile) else "<table>"),
+]
+
+
 class Hospitals(Section):
     count: Annotated[int, Field(ge=1, le=MAX_HOSPITALS)] | None = None
     split: Split = "iid"
     concentration: Annotated[float, Field(ge=0.01, le=1000)] = 0.5
-    files: Annotated[tuple[TableKey, ...], Field(min_length=1, max_length=MAX_HOSPITALS)] | None = None
+    files: Annotated[tuple[File, ...], Field(min_length=1, max_length=MAX_HOSPITALS)] | None = None
     """A table for each hospital, in place of `data.train`."""
     ids: Literal["shared", "own"] | None = added(None)
     """Whether one id at two hospitals is one patient (`shared`), or each numbers its `own` patients."""
@@ -84,7 +98,7 @@ class Hospitals(Section):
     def _agrees_with_itself(self) -> Self:
         if self.files and self.split != "iid":
             raise ValueError("`files` are already split among hospitals. Remove `split`")
-        require_distinct((str(path.resolve()) for path in self.files or () if isinstance(path, Path)), "file")
+        require_distinct((str(path.resolve()) for path in self._tables if isinstance(path, Path)), "file")
         if self.count not in (None, len(self.names)):
             raise ValueError(
                 f"`count` is {self.count}, but {len(self.names)} hospitals are listed. Remove it"
@@ -97,9 +111,19 @@ class Hospitals(Section):
         return self
 
     @property
+    def _tables(self) -> list[Path | NamedFrame]:
+        return [file.file if isinstance(file, MappedFile) else file for file in self.files or ()]
+
+    @property
+    def exports(self) -> list[Export]:
+        """Each of `files`, with its mapping."""
+        mappings = [file.columns if isinstance(file, MappedFile) else {} for file in self.files or ()]
+        return list(map(Export, self._tables, mappings))
+
+    @property
     def names(self) -> list[str]:
         if self.files:
-            stems = [table.name if isinstance(table, NamedFrame) else table.stem for table in self.files]
+            stems = [table.name if isinstance(table, NamedFrame) else table.stem for table in self._tables]
             distinct = len(set(stems)) == len(stems)
             return stems if distinct else [f"{stem}-{n}" for n, stem in enumerate(stems, 1)]
         if isinstance(self.split, ByColumn):

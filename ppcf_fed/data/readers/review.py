@@ -1,0 +1,38 @@
+"""Whether a hospital's export is refused as miscoded, and what its administrator is told."""
+
+from collections.abc import Collection
+
+from ppcf_fed.data.readers.hints import hints
+from ppcf_fed.data.readers.mapping import Mapped, MappedSheet
+from ppcf_fed.data.readers.miscoding import signs
+from ppcf_fed.data.readers.reading import Columns, Reading
+
+# As `Sign.exceeds` takes them. In a simulation nobody is kept from the rows, so nothing need be secret.
+PLAIN_SHARE, PLAIN_FEWEST = 0.3, 10
+# At `join`, so that 75 lost events always stop it, and 15 never do.
+ATTENDED_FEWEST = 150
+REMEDY = "Map it under `columns`, or if it is right as it is, give it `checked: true` there."
+
+
+def review(
+    sheet: MappedSheet, columns: Columns, reading: Reading, outcome: Collection[str], tolerance: float | None
+) -> tuple[list[str], list[str]]:
+    """The faults that refuse the export, and doubts with the mapping that may settle them.
+
+    `tolerance` is a real hospital's secret share.
+    """
+    refused, doubted = dict[str, str](), dict[str, str]()
+    # A hospital that starts unattended is seen to be absent, so then only a share of all patients counts.
+    fewest = ATTENDED_FEWEST if sheet.attended else max(ATTENDED_FEWEST, reading.weights.sum())
+    for parsed in reading.parsed:
+        if sheet.mapping.get(parsed.name, Mapped()).checked:
+            continue
+        for sign in signs(parsed, reading.weights, is_outcome=parsed.name in outcome):
+            if sign.exceeds(PLAIN_SHARE, PLAIN_FEWEST) or (tolerance and sign.exceeds(tolerance, fewest)):
+                stops = tolerance is None or sign.exceeds(tolerance, fewest)
+                words = f"{sheet.source}, column {parsed.name!r}: {sign.words} {REMEDY}"
+                (refused if stops else doubted).setdefault(parsed.name, words)
+    unfit = {*refused, *doubted, *(parsed.name for parsed in reading.parsed if parsed.problems)}
+    suggested = hints(sheet, columns, unfit) if unfit or reading.absent else []
+    doubts = [words for name, words in doubted.items() if name not in refused]
+    return list(refused.values()), doubts + ["\n".join(suggested)] * bool(suggested)
