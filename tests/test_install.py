@@ -76,6 +76,7 @@ def test_the_quickstart_runs_once_installed(tmp_path, source):
         told = json.loads(call(tmp_path / "env/bin/python", "-c", CHECK_ALL, **options))
         assert told.keys() == {path.stem for path in (ROOT / "scenarios").glob("*.yaml")}
         assert "https://archive.ics.uci.edu" in told.pop("heart")
+        assert "https://doi.org" in told.pop("ist")
         assert all(text.startswith("No faults") for text in told.values()), told
 
 

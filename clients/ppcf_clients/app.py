@@ -1,12 +1,13 @@
 """The Flower ClientApp."""
 
 import logging
+import zlib
 
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
 from ppcf_clients.deployed import DeployedHospital
-from ppcf_clients.hospital import Hospital
+from ppcf_clients.hospital import MALFORMED, Hospital
 from ppcf_clients.settings import Settings
 from ppcf_fed.federation.storage import StorageError
 from ppcf_fed.federation.transport import REFUSED, from_content, to_content
@@ -24,6 +25,8 @@ def answer(message: Message, context: Context) -> Message:
         reply = kind(settings, context.state).answer(from_content(message.content))
     except StorageError:
         raise  # a hospital that cannot keep its ledger stops
+    except zlib.error:
+        return Message(Error(REFUSED, MALFORMED), reply_to=message)
     except RefusalError as refusal:
         return Message(Error(REFUSED, str(refusal)), reply_to=message)
     except Exception:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from flwr.app import RecordDict
 
-from ppcf_clients.hospital import Hospital, Memory
+from ppcf_clients.hospital import Hospital, Memory, listed_keys
 from ppcf_clients.ledger_file import LedgerFile, RunRecord, Sent, cost, total_cost
 from ppcf_clients.settings import Settings
 from ppcf_fed.federation import pacing
@@ -46,6 +46,9 @@ class DeployedHospital(Hospital):
         self._save()  # the first attempt may have died before the disk confirmed it
         return self._file.last_reply
 
+    def _last_keys(self) -> bytes:
+        return self._file.last_keys
+
     def _keep(self, task: Task, reply: Packed | None) -> None:
         before, attempts = ([] if isinstance(task, Enrol) else list(self._file.runs[-1].sent)), 1
         if before and before[-1].round == self.memory.round:  # one entry for one charge
@@ -61,7 +64,8 @@ class DeployedHospital(Hospital):
             attempts=attempts,
         )
         run = RunRecord(memory=self.memory, table_digest=self._site.table_digest, sent=(*before, sent))
-        self._file = self._file.model_copy(update={"runs": (*self._earlier, run), "last_reply": reply})
+        last = {"last_reply": reply, "last_keys": listed_keys(task) or self._file.last_keys}
+        self._file = self._file.model_copy(update={"runs": (*self._earlier, run), **last})
         self._save()
         if reply:
             logging.getLogger(__name__).info(
@@ -164,12 +168,12 @@ class DeployedHospital(Hospital):
 
 
 def _members(task: Task) -> list[str]:
-    keys = None if isinstance(task, Enrol) else task.members
+    keys = None if isinstance(task, Enrol) else task.keys
     return [] if keys is None else [key.tobytes().hex() for key in keys]
 
 
 def _may_go_unmasked(task: Sum | TrainCritic) -> bool:
     """A deep discriminator, and the hospital's size by which it is weighted. Both carry all of the noise."""
-    if isinstance(task, TrainCritic) or task.members is not None:
-        return task.members is None
+    if isinstance(task, TrainCritic) or task.keys is not None:
+        return task.keys is None
     return isinstance(task.query, Counts) and all(axis.size == 1 for axis in task.query.axes)

@@ -2,11 +2,12 @@
 
 import secrets
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
 import safetensors.numpy
-from flwr.app import RecordDict
+from flwr.app import ConfigRecord, RecordDict
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
@@ -22,6 +23,7 @@ from ppcf_fed.federation.messages import (
     Enrolled,
     Risks,
     RoundRequest,
+    SameMembers,
     Sum,
     Summand,
     Task,
@@ -75,6 +77,7 @@ class Hospital:
         if isinstance(task, Enrol):
             reply = self._enrol(request.run, task)
         else:
+            task = self._with_keys(task)
             self._admit(task)
             if not repeated:
                 self._charge(task)
@@ -92,12 +95,22 @@ class Hospital:
     def _compute(self, task: Sum | TrainCritic, digest: bytes) -> Summand | CriticWeights:
         secret = noise.secure_generator(self.memory.noise_key)
         reply = self._add(task, secret) if isinstance(task, Sum) else self._train(task, secret)
-        if isinstance(reply, CriticWeights) or task.members is None:
+        if isinstance(reply, CriticWeights) or task.keys is None:
             return reply
-        masked = secure_aggregation.mask(
-            reply.vector, self._private_key, task.members, task.colluding, digest
-        )
+        masked = secure_aggregation.mask(reply.vector, self._private_key, task.keys, task.colluding, digest)
         return Summand(vector=masked)
+
+    def _with_keys(self, task: Sum | TrainCritic) -> Sum | TrainCritic:
+        if not isinstance(task, Sum) or not isinstance(task.members, SameMembers):
+            return task
+        keys = self._last_keys()
+        if not keys or SameMembers.of(keys) != task.members:
+            raise RefusalError("this hospital does not remember those members")
+        members = np.frombuffer(keys, np.uint8).reshape(-1, secure_aggregation.KEY_BYTES)
+        return task.model_copy(update={"members": members})
+
+    def _last_keys(self) -> bytes:
+        return cast(bytes, self._state.config_records["members"]["keys"]) if "members" in self._state else b""
 
     def _remember(self, **changes: object) -> None:
         self.memory = self.memory.model_copy(update=changes)
@@ -111,6 +124,8 @@ class Hospital:
 
     def _keep(self, task: Task, reply: Packed | None) -> None:
         self._state["memory"] = to_record(pack(self.memory))
+        if keys := listed_keys(task):
+            self._state["members"] = ConfigRecord({"keys": _shared(keys)})
         if reply:
             self._state["reply"] = to_record(reply)
 
@@ -152,11 +167,9 @@ class Hospital:
                 task.query.read(self._settings.table_schema)
             except ValueError:
                 raise RefusalError("the request's conditions do not fit the schema") from None
-        if task.members is not None:
-            secure_aggregation.position_of(
-                self._public_key, task.members
-            )  # so that it refuses before it pays
-            needed = min(self._settings.colluding, len(task.members) - 1)
+        if task.keys is not None:
+            secure_aggregation.position_of(self._public_key, task.keys)  # so that it refuses before it pays
+            needed = min(self._settings.colluding, len(task.keys) - 1)
             if task.colluding < needed:
                 raise RefusalError(f"a sum must stay private with {needed} hospitals colluding")
 
@@ -200,6 +213,17 @@ class Hospital:
         if "key" not in self._state:
             store_key(self._state, secure_aggregation.new_private_key())
         return cast(bytes, self._state.config_records["key"]["private"])
+
+
+def listed_keys(task: Task) -> bytes:
+    """The members of a masked sum, to be remembered for the next."""
+    return task.keys.tobytes() if isinstance(task, Sum) and task.keys is not None else b""
+
+
+@lru_cache(maxsize=1)
+def _shared(keys: bytes) -> bytes:
+    """One copy for all the hospitals in a process."""
+    return keys
 
 
 def _reads_held_out(task: Task) -> bool:

@@ -9,7 +9,7 @@ from ppcf_clients.hospital import Memory
 from ppcf_fed.data.schema import DraftCost
 from ppcf_fed.federation.storage import Stored
 from ppcf_fed.federation.transport import Packed
-from ppcf_fed.frozen import Frozen
+from ppcf_fed.frozen import Frozen, added
 from ppcf_fed.privacy.ledger import Charge, Ledger, Limit
 
 
@@ -56,6 +56,7 @@ class LedgerFile(Stored):
     enrolments: tuple[datetime, ...] = ()  # those of the last day
     # In the same file as its charge, so that no crash can leave the one without the other.
     last_reply: Packed | None = None
+    last_keys: bytes = added(b"")  # the members of the last masked sum
 
     def with_drafts(self, *drafts: DraftCost | None) -> "LedgerFile":
         """This ledger, listing each of these drafts once, and also each that a run was trained under."""

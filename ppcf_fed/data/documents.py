@@ -122,6 +122,24 @@ def read_document(path: Path) -> Document:
     return parse_document(read_bytes(path, MAX_BYTES, "Name a scenario or a schema"), str(path))
 
 
+def read_list(path: Path) -> Document:
+    """A text file with one name on each line that is not blank."""
+    content = read_bytes(path, MAX_BYTES, "Name a file with one name on each line")
+    try:
+        lines = enumerate(_decoded(content).splitlines(), 1)
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not text in the UTF-8 encoding. Save it as UTF-8.") from None
+    names = {number: name for number, line in lines if (name := line.strip().strip('"'))}
+    places: dict[Key, str] = {(str(at),): f"{path}, line {number}" for at, number in enumerate(names)}
+    return Document(str(path), list(names.values()), places)
+
+
+def _decoded(content: bytes) -> str:
+    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = content.decode("utf-16" if utf16 else "utf-8").removeprefix("\N{BYTE ORDER MARK}")
+    return text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
+
+
 def parse_document(content: bytes | str, source: str, *, numbered: bool = True) -> Document:
     if len(content) > MAX_BYTES:
         raise InputError(f"{source}: over {MAX_BYTES:,} bytes, too large for a scenario or a schema.")
@@ -136,9 +154,7 @@ def parse_document(content: bytes | str, source: str, *, numbered: bool = True) 
         return f"{source}, line {line + 1}" if numbered else source
 
     try:
-        utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if utf16 else "utf-8")
-        text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
+        text = _decoded(content)
         _check_size(text)
         if root := yaml.compose(text, _Loader):
             document.places = _places(root, place)

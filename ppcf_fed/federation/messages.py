@@ -6,6 +6,7 @@ an error. Each task states its own charge.
 
 import math
 from functools import cached_property
+from hashlib import sha256
 from importlib.metadata import version
 from typing import Annotated, Literal, Self
 
@@ -206,6 +207,23 @@ class Enrol(Frozen):
     noise_seed: str | None = None
 
 
+class SameMembers(Frozen):
+    """Stands for the keys that the last masked sum listed, which would be most of a request's bytes.
+
+    Masks bind the request, and so this digest: hospitals that remember different lists do not unmask.
+    """
+
+    count: Annotated[int, Field(ge=1, le=2**31)]
+    digest: Annotated[str, Field(max_length=64)]
+
+    @classmethod
+    def of(cls, keys: bytes) -> Self:
+        return cls(count=len(keys) // KEY_BYTES, digest=sha256(keys).hexdigest())
+
+    def __len__(self) -> int:
+        return self.count
+
+
 class Sum(Frozen):
     """One part of a noisy sum. With no `members`, the hospital adds all the noise and no mask."""
 
@@ -214,15 +232,22 @@ class Sum(Frozen):
     noise_multiplier: Noise
     query: Annotated[Query, Field(discriminator="kind")]
     bound: Bound = added(Bound())
-    members: Bytes | None = None  # their public keys, one a row
+    # Their public keys, one a row.
+    members: Annotated[SameMembers | Bytes | None, Field(union_mode="left_to_right")] = None
     colluding: Annotated[int, Field(ge=0)] = 0
 
     @model_validator(mode="after")
     def _lists_keys(self) -> Self:
-        if self.members is not None and self.members.shape[1:] != (KEY_BYTES,):
+        if isinstance(self.members, np.ndarray) and self.members.shape[1:] != (KEY_BYTES,):
             raise ValueError("members must be public keys")
         _require_room(self.charge)
         return self
+
+    @property
+    def keys(self) -> Bytes | None:
+        """The members' keys, once a hospital has put them in the place of `SameMembers`."""
+        assert not isinstance(self.members, SameMembers)
+        return self.members
 
     @property
     def columns(self) -> set[int]:
@@ -297,7 +322,7 @@ class TrainCritic(Frozen):
         return self.model_copy(update=own)
 
     @property
-    def members(self) -> Bytes | None:
+    def keys(self) -> Bytes | None:
         return None if self.average is None else self.average.members
 
     @property

@@ -21,6 +21,7 @@ from ppcf_fed.federation.messages import (
     Enrolled,
     Query,
     RoundRequest,
+    SameMembers,
     Sum,
     Summand,
     Task,
@@ -76,6 +77,7 @@ class Federation:
         self._deployment, self._round = deployment or Deployment(run=secrets.token_hex(16)), 0
         self._unspent = training.limit.capacity
         self._shares_to_come = 1.0
+        self._listed: SameMembers | None = None  # the keys that every hospital remembers
         self.members: dict[int, Enrolled] = {}
         self.charges: dict[str, list[Charge]] = {}
         self.repeatable_noise = False
@@ -151,7 +153,7 @@ class Federation:
                 noise_multiplier=self.noise_multiplier(share),
                 query=query,
                 bound=self.bound(visits),
-                members=keys,
+                members=self._listing(keys),
                 colluding=0 if keys is None else min(self.training.colluding, len(keys) - 1),
             )
             replies = self._exchange(dict.fromkeys(self.members, task), Summand)
@@ -200,6 +202,13 @@ class Federation:
         if self.training.trust == "local" or len(self.members) == 1:
             return None
         return np.array([member.public_key for member in self.members.values()])
+
+    def _listing(self, keys: Bytes | None) -> SameMembers | Bytes | None:
+        """The keys themselves go out only when they have changed."""
+        if keys is None:
+            return None
+        before, self._listed = self._listed, SameMembers.of(keys.tobytes())
+        return before if before == self._listed else keys
 
     def _complete(self, share: float) -> None:
         self._shares_to_come = max(self._shares_to_come - share, 1e-12)

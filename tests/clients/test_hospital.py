@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from flwr.app import Context, RecordDict
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from ppcf_clients.app import app
@@ -9,7 +11,16 @@ from ppcf_clients.settings import Settings
 from ppcf_clients.statistics import statistic
 from ppcf_fed.data.readers.tables import read_table
 from ppcf_fed.data.schema import Schema
-from ppcf_fed.federation.messages import Counts, Enrol, Enrolled, Gradient, RoundRequest, Sum, Summand
+from ppcf_fed.federation.messages import (
+    Counts,
+    Enrol,
+    Enrolled,
+    Gradient,
+    RoundRequest,
+    SameMembers,
+    Sum,
+    Summand,
+)
 from ppcf_fed.federation.runtimes.flower import address
 from ppcf_fed.federation.transport import from_content
 from ppcf_fed.frozen import pack, unpack
@@ -75,6 +86,29 @@ def test_it_refuses_a_sum_that_ignores_collusion(node):
     members = np.array([node.enrolled.public_key, *others], np.uint8)
     assert "colluding" in node.ask(1, count(50, members=members, colluding=0))
     assert isinstance(node.ask(2, count(50, members=members, colluding=1)), tuple)
+
+
+def test_it_takes_the_last_members_by_their_digest_and_no_others(node):
+    others = [list(public_key(new_private_key())) for _ in range(2)]
+    members = np.array([node.enrolled.public_key, *others], np.uint8)
+    same, other = (
+        count(50, members=SameMembers.of(m.tobytes()), colluding=1) for m in (members, members[::-1])
+    )
+    assert "does not remember" in node.ask(1, same)
+    node.ask(2, count(50, members=members, colluding=1))
+    assert "does not remember" in node.ask(3, other)
+    assert "colluding" in node.ask(4, same.model_copy(update={"colluding": 0}))
+    assert abs(unpack(Summand, *node.ask(5, same)).vector[0]) > 2**32  # so it is masked
+
+
+@given(st.binary(max_size=40), st.binary(max_size=40))
+def test_a_request_comes_out_of_compression_as_it_went_in(text, arrays):
+    assert from_content(address((text, arrays), 1, 2, 0).content) == (text, arrays)
+
+
+def test_a_request_that_inflates_too_far_is_refused(node, monkeypatch):
+    monkeypatch.setattr("ppcf_fed.federation.transport.MAX_REQUEST_BYTES", 50)
+    assert "too large" in node.ask(1, count(51))
 
 
 def test_it_refuses_noise_too_large_for_its_integers(node):

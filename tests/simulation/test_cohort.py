@@ -66,6 +66,16 @@ def test_hospitals_names_are_never_read_from_the_data(table):
         cohort(table, hospitals={"split": {"column": "site", "names": ["north", "south"]}})
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_hospitals_names_may_come_from_a_file(table, tmp_path, encoding):
+    (names := tmp_path / "names.txt").write_text('north \r\n\r\n"south"\neast', encoding)
+    listed = cohort(table, hospitals={"split": SITES | {"names": names}})
+    assert placements(listed) == placements(cohort(table, hospitals={"split": SITES}))
+    names.write_text("north\n\nso\auth", encoding)
+    with pytest.raises(InputError, match=r"names.txt, line 3"):
+        cohort(table, hospitals={"split": SITES | {"names": names}})
+
+
 def test_the_column_that_names_the_hospital_may_be_in_the_schema_too(table):
     schema = SCHEMA | {"columns": SCHEMA["columns"] | {"site": {"categories": SITES["names"]}}}
     split = cohort(table, schema=schema, hospitals={"split": SITES})

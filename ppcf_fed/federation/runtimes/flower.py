@@ -21,7 +21,7 @@ from flwr.supercore.constant import TaskType
 from flwr.supercore.run import Run as FlowerRun
 
 from ppcf_fed.federation.storage import save
-from ppcf_fed.federation.transport import SERVER_NODE, Packed, to_content
+from ppcf_fed.federation.transport import SERVER_NODE, Packed, to_deflated
 
 if TYPE_CHECKING:
     from flwr.supercore.runtime import RuntimeHttpClient
@@ -77,7 +77,7 @@ def address(packed: Packed, run_id: int, node: int, round_: int) -> Message:
         ttl=DEFAULT_TTL,
         message_type=MessageType.TRAIN,
     )
-    return cast(Message, Message(content=to_content(packed), metadata=metadata))  # type: ignore[call-overload]
+    return cast(Message, Message(content=to_deflated(packed), metadata=metadata))  # type: ignore[call-overload]
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
 
 from ppcf_fed.federation.runtimes.flower import FlowerRun
-from ppcf_fed.federation.transport import from_content
+from ppcf_fed.federation.transport import size_of
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Traffic:
 
 
 def _bytes(messages: list[Message]) -> int:
-    return sum(sum(map(len, from_content(m.content))) for m in messages if m.has_content())
+    return sum(size_of(m.content) for m in messages if m.has_content())
 
 
 Deliver = Callable[[list[Message]], list[Message]]

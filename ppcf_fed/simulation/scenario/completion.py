@@ -24,8 +24,9 @@ def json_schema() -> str:
     attacks = create_model("Attacks", __base__=Attacks, __doc__=Attacks.__doc__, **built_in)
     scenario = create_model("Scenario", __base__=Scenario, attacks=(attacks, None))
     root = _as_typed(scenario.model_json_schema(schema_generator=_Described))
-    data = root["$defs"]["Data"]["properties"]
-    data["schema"] = {"anyOf": [data["schema"], {"type": "string"}]} | _description(data["schema"])
+    for section, key in ("Data", "schema"), ("ByColumn", "names"):  # which may be a file
+        keys = root["$defs"][section]["properties"]
+        keys[key] = {"anyOf": [keys[key], {"type": "string"}]} | _description(keys[key])
     for name in ATTACKS:
         root["$defs"]["Attacks"]["properties"][name] |= _description(root["$defs"][name.capitalize()])
     # A plug-in may have any name, and the built-in ones are offered.

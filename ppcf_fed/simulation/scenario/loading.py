@@ -9,7 +9,7 @@ from itertools import permutations, product
 from pathlib import Path
 from typing import Any
 
-from ppcf_fed.data.documents import Document, Key, read_document
+from ppcf_fed.data.documents import Document, Key, read_document, read_list
 from ppcf_fed.data.readers.named import Export, NamedFrame, Table, as_table, is_frame
 from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.frozen import Frozen
@@ -23,6 +23,7 @@ MAX_RUNS = 2_000
 _PACKAGE = Path(__file__).parents[2]
 BUNDLED = (_PACKAGE if (_PACKAGE / "scenarios").is_dir() else _PACKAGE.parent) / "scenarios"
 _PATHS: list[Key] = [("data", "train"), ("data", "test"), ("hospitals", "files")]
+_NAMES: Key = ("hospitals", "split", "names")
 
 Source = str | Path | Mapping[str, Any]
 Settings = Iterable[tuple[str, Any]]
@@ -190,7 +191,7 @@ def _locate(path: Path) -> Path:
 
 
 def _follow_paths(document: Document, folder: Path) -> None:
-    """Anchor relative paths at `folder`, and read a schema that is given as a path."""
+    """Anchor relative paths at `folder`, and read a schema or a list of names that is given as a path."""
 
     def anchored(path: Any) -> Any:
         if isinstance(path, list):
@@ -204,5 +205,7 @@ def _follow_paths(document: Document, folder: Path) -> None:
             document.tree[section][key] = anchored(paths)
     if str(model := document.get(("explanations", "model"))).lower().endswith(".onnx"):
         document.tree["explanations"]["model"] = anchored(model)
+    if isinstance(names := anchored(document.get(_NAMES)), Path):
+        document.graft(_NAMES, read_list(names))
     if isinstance(schema := anchored(document.get(("data", "schema"))), Path):
         document.graft(("data", "schema"), read_document(schema))

@@ -45,12 +45,13 @@ class Data(Section, Identity):
 class ByColumn(Section):
     column: Name
     names: Annotated[tuple[Name, ...], Field(max_length=MAX_HOSPITALS)] = ()
+    """The hospitals' public names, or a text file with one on each line."""
 
     @model_validator(mode="after")
     def _names_are_public(self) -> Self:
         if not self.names:
             raise ValueError(
-                "add `names: [...]`. Hospitals' names are published, so are not read from the data"
+                "add `names: [...]` or `names: FILE`. They are published, so are not read from the data"
             )
         require_distinct(self.names, "hospital")
         return self

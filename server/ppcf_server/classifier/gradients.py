@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppcf_fed.federation.messages import MAX_WIDTH, Gradient
+from ppcf_fed.federation.transport import coarse
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.classifier import influence, sigmoid
 from ppcf_fed.privacy.noise import GRID
@@ -52,9 +53,9 @@ def corrected_weights(
             clip = float(np.clip(np.quantile(np.maximum(risks, 1 - risks) * norms, quantile), 1e-6, 1e6))
             kept = per_row * influence(risks, norms, clip)
             if step:
-                query = Gradient(
-                    classifier=design.classifier(weights), projection=design.basis @ directions, clip=clip
-                )
+                # To save bytes, it is only as exact as the noise lets it matter.
+                projection = coarse(design.basis @ directions, 5 + int(np.log2(1 + precision) / 2))
+                query = Gradient(classifier=design.classifier(weights), projection=projection, clip=clip)
                 noisy = federation.sum(PURPOSE, query, share / STEPS)
                 gradient, sigma = noisy.values / GRID * clip, max(noisy.sigma / GRID, 0.01) * clip
             else:

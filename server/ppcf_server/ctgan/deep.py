@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 
 from ppcf_fed.data.schema import Codes, Column, Number, Schema
 from ppcf_fed.federation.messages import MAX_CRITIC_INPUTS, Counts, CriticWeights, Sum, Summand, TrainCritic
+from ppcf_fed.federation.transport import coarse
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.critic import build_critic
 from ppcf_fed.models.encoding import Cells, offsets
@@ -32,6 +33,7 @@ FASTEST = 0.5  # learning rate
 MOMENTUM = 0.85
 SOFTENING = 0.3  # keeps whitening from blowing up rare inputs
 WASSERSTEIN_LIMIT = 0.5  # on each weight
+BITS = 8  # of each number that is sent
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,11 @@ def train_deep(
         generator = trainer.generator
         components, fakes = generator.draw(JUDGED_ROWS * plan.components, random)
         features, projection = _whitening(training.table_schema, generator, fakes)
-        weights = _neutral_weights(projection.shape[1], random)
+        projection, weights = (
+            coarse(projection, BITS),
+            coarse(_neutral_weights(projection.shape[1], random), BITS),
+        )
+        sent = _first_member(generator)
         rows = sum(sizes[node] for node in federation.members)
         # Every hospital moves as far, and only so far that the noise in their combined odds stays small.
         clip = CLIP * federation.visits  # of one patient
@@ -76,7 +82,7 @@ def train_deep(
                 learning_rate=max(distance * (1 - MOMENTUM) / steps, 1e-6),
                 momentum=MOMENTUM,
                 noisy_rows=sizes[node],
-                generator=generator,
+                generator=sent,
                 features=features,
                 projection=projection,
                 hidden=HIDDEN,
@@ -96,6 +102,14 @@ def train_deep(
             odds = np.sum([sizes[node] * _odds(c.weights, inputs) for node, c in critics.items()], axis=0)
         counts = _reweighted(generator, components, fakes, odds)
         trainer.fit(plan.late_steps, Target(counts, rows * schedule.pseudo_count), schedule.pace)
+
+
+def _first_member(generator: Generator) -> Generator:
+    """All members fit the same marginals, so one stands for them at the hospitals, in a part of the bytes."""
+    count = len(generator.weights) // generator.members
+    probabilities = coarse(generator.probabilities[:count], BITS)
+    weights = generator.members * generator.weights[:count]
+    return Generator(encoding=generator.encoding, weights=weights, probabilities=probabilities)
 
 
 def _noisy_sizes(federation: Federation, share: float) -> dict[int, float]:
