@@ -111,7 +111,7 @@ def evaluate(
         raise InputError("release: give what `ppcf_fed.fit` or `ppcf_fed.load` returned.")
     schema = release.manifest.table_schema
     trained_on, others = _pooled(train, "train", schema, encoding), _pooled(test, "test", schema, encoding)
-    baseline = _without_noise(release.release, trained_on) if without_noise else None
+    baseline = _without_noise(release.release, trained_on) if without_noise and schema.target else None
     again = retrained.release if retrained else None
     return header(trained_on, others) | release_figures(
         release, trained_on, others, baseline, retrained=again

@@ -23,6 +23,7 @@ from ppcf_fed.explain.records import Explanation, Unanswered
 from ppcf_fed.explain.request import Request, checked, read_request
 from ppcf_fed.explain.task import Task
 from ppcf_fed.frozen import Floats
+from ppcf_fed.models.heads import Mean
 from ppcf_fed.policy import Policy
 from ppcf_fed.release.conditions import read_condition
 from ppcf_fed.release.frames import to_frame, typed_categories, write_csv
@@ -50,18 +51,25 @@ class Provider:
 
     def __init__(self, release: Release, policy: Policy | None = None) -> None:
         self.release, self.manifest, self.policy = release, release.manifest, policy or Policy()
-        self.task = Task(release)
+        self.schema = release.manifest.table_schema
+
+    @cached_property
+    def task(self) -> Task:
+        """The model and all that explaining it needs. A release with no target has none, and says so."""
+        return Task(self.release)
 
     def predict(self, patients: Patients) -> "pd.DataFrame":
-        """`row`, `risk` and `decision` for each patient, and the `fault` of any row that has one."""
+        """`row`, `risk` and `decision` for each patient, and the `fault` of any row that has one.
+
+        A number also has its `prediction`, and each of three or more classes its chance, as `p_CLASS`.
+        """
         table = self._screen_and_warn(patients)
         columns = self.predictions(table.rows)
         if table.faults:
             every = np.arange(len(table.rows) + len(table.faults))
             columns = {
+                **{name: table.spread(values, np.nan) for name, values in columns.items()},
                 "row": every,
-                "risk": table.spread(columns["risk"], np.nan),
-                "decision": table.spread(columns["decision"], np.nan),
                 "fault": np.array([table.faults.get(row) for row in every.tolist()], object),
             }
         return _frame(columns, patients)
@@ -87,10 +95,8 @@ class Provider:
 
     @property
     def _outcomes(self) -> NDArray[Any]:
-        schema = self.task.schema
-        outcome = schema.columns[schema.target]
-        assert isinstance(outcome, Category)
-        return np.array(typed_categories(outcome, self.release.dtypes.get(schema.target)))
+        listed = Category.model_construct(categories=self.schema.outcomes)
+        return np.array(typed_categories(listed, self.release.dtypes.get(self.schema.outcome.name)))
 
     @property
     def id(self) -> str:
@@ -118,8 +124,10 @@ class Provider:
             release.explain(patients, k=2, fixed=["hdl"]).counterfactuals
         """
         records = [explanation.as_dict() for explanation in self.explanations(patients, k, method, **limits)]
-        names = [field.name for field in fields(Explanation) if field.name != "notice" or self.task.outside]
+        names = [field.name for field in fields(Explanation) if field.name not in ("notice", "estimates")]
+        names += ["notice"] * bool(self.task.outside)
         kinds = dict.fromkeys(names, object) | {"row": int, "risk": float, "confidence": float}
+        kinds |= dict.fromkeys(self.estimates(np.empty((0, len(self.schema.names)))), float)
         kinds["decision"] = float if any(record["decision"] is None for record in records) else int
         return _frame(
             {n: np.fromiter((r.get(n) for r in records), kind) for n, kind in kinds.items()}, patients
@@ -161,25 +169,41 @@ class Provider:
         return read_request(asked, self.manifest, self.policy)
 
     def answers(self, rows: Rows, request: Request) -> Iterator[Explanation]:
-        return explain(self.task, rows, request, self.policy)
+        answers = explain(self.task, rows, request, self.policy)
+        if self.policy.hide_risk or not (columns := self.estimates(rows)):
+            return answers
+        return (
+            replace(a, estimates={n: values.item(a.row) for n, values in columns.items()}) for a in answers
+        )
 
     def predictions(self, rows: Rows) -> dict[str, NDArray[Any]]:
         risks = self.task.risks(rows)
-        shown = np.full(len(risks), np.nan) if self.policy.hide_risk else risks
-        return {"row": np.arange(len(risks)), "risk": shown, "decision": self.task.flagged(risks).astype(int)}
+        scores = {"risk": risks, **self.estimates(rows)}
+        if self.policy.hide_risk:  # the estimates would give it away
+            scores = {name: np.full(len(risks), np.nan) for name in scores}
+        decisions = self.task.flagged(risks).astype(int)
+        return {"row": np.arange(len(risks)), "risk": scores["risk"], "decision": decisions, **scores}
+
+    def estimates(self, rows: Rows) -> dict[str, Floats]:
+        """What the model says beside the risk, whatever the policy. An outside one gives no number."""
+        if self.schema.outcome.kind == "classes":
+            return {
+                f"p_{name}": p for name, p in zip(self.schema.outcomes, self._chances(rows).T, strict=True)
+            }
+        if isinstance(head := self.release.model.head, Mean) and not self.task.outside:
+            return {"prediction": head.predict(self.schema.codes(rows))}
+        return {}
 
     def sample(self, n: int, seed: int | None = None, where: Where = None) -> "pd.DataFrame":
         """New synthetic rows, which cost no privacy.
 
         `where` gives a column's category, or a number's `(lowest, highest)`, of which an end may be None.
         """
-        return to_frame(
-            self.task.schema, np.concatenate(list(self._batches(n, seed, where))), self.release.dtypes
-        )
+        return to_frame(self.schema, np.concatenate(list(self._batches(n, seed, where))), self.release.dtypes)
 
     def write_sample(self, file: TextIO, n: int, seed: int | None = None, where: Where = None) -> None:
         """As `sample`, streamed as CSV."""
-        write_csv(file, self.task.schema, self._batches(n, seed, where), n)
+        write_csv(file, self.schema, self._batches(n, seed, where), n)
 
     def interval(
         self,
@@ -239,7 +263,7 @@ class Provider:
             raise InputError(f"n: {n!r} is not a number of rows. Give a whole number up to {MAX_SAMPLE:,}.")
         if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
             raise InputError(f"seed: {seed!r} cannot be a seed. Give a whole number from 0.")
-        given = dict(read_condition(self.task.schema, name, value) for name, value in (where or {}).items())
+        given = dict(read_condition(self.schema, name, value) for name, value in (where or {}).items())
         return sample_batches(self.release, n, seed, given)
 
 

@@ -21,7 +21,8 @@ from ppcf_fed.federation.messages import (
     CriticWeights,
     Enrol,
     Enrolled,
-    Risks,
+    OfHeldOut,
+    OfOutcome,
     RoundRequest,
     SameMembers,
     Sum,
@@ -167,6 +168,9 @@ class Hospital:
                 task.query.read(self._settings.table_schema)
             except ValueError:
                 raise RefusalError("the request's conditions do not fit the schema") from None
+        query = task.query if isinstance(task, Sum) else None
+        if isinstance(query, OfOutcome) and not query.fits(self._settings.table_schema):
+            raise RefusalError("the request is about another outcome than the schema's")
         if task.keys is not None:
             secure_aggregation.position_of(self._public_key, task.keys)  # so that it refuses before it pays
             needed = min(self._settings.colluding, len(task.keys) - 1)
@@ -227,7 +231,7 @@ def _shared(keys: bytes) -> bytes:
 
 
 def _reads_held_out(task: Task) -> bool:
-    return isinstance(task, Sum) and isinstance(task.query, Risks)
+    return isinstance(task, Sum) and isinstance(task.query, OfHeldOut)
 
 
 def _read(packed: Packed) -> RoundRequest:

@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 
 from ppcf_fed.data.schema import Codes, Schema
-from ppcf_fed.federation.messages import Counts, Gradient, Risks, RowQuery
+from ppcf_fed.federation.messages import Counts, Gradient, Losses, Risks, RowQuery
 from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.tallies import Tallies, slots_of, tallied
 from ppcf_fed.frozen import Ints
@@ -30,6 +30,8 @@ def statistic(query: RowQuery, codes: Codes, schema: Schema) -> Ints:
         return reduce(np.add, (tallied(slots_of(tallies, piece, schema), sizes) for piece in pieces))
     if isinstance(query, Risks):
         return reduce(np.add, (_bands(query, piece, schema) for piece in pieces))
+    if isinstance(query, Losses):
+        return reduce(np.add, (_row_losses(query, piece, schema).sum(axis=0) for piece in pieces))
     return reduce(np.add, (row_gradients(query, piece, schema).sum(axis=0) for piece in pieces))
 
 
@@ -39,14 +41,25 @@ def _weighted_counts(query: Counts, codes: Codes) -> Ints:
 
 
 def _bands(query: Risks, codes: Codes, schema: Schema) -> Ints:
-    bands = len(query.cuts) + 1
-    cells = np.searchsorted(query.cuts, query.classifier.risk(codes), side="right")
-    return GRID * np.bincount(cells + bands * schema.labels(codes), minlength=2 * bands)
+    bands, risks = len(query.cuts) + 1, query.classifier.risk(codes)
+    labels, weights = query.response.of(schema, codes, risks)
+    cells, kept = np.searchsorted(query.cuts, risks, side="right"), np.floor(GRID * weights)
+    counts = [np.bincount(cells + bands * (labels > 0.5), kept, 2 * bands)]
+    if query.response.seen:
+        counts.append(np.bincount(cells, GRID - kept, bands))
+    return np.concatenate(counts).astype(np.int64)
+
+
+def _row_losses(query: Losses, codes: Codes, schema: Schema) -> Ints:
+    losses = query.head.losses(schema, codes, query.classifier.risk(codes))
+    shares = np.c_[np.ones(len(codes)), np.fmin(losses, query.caps).clip(0) / query.caps]
+    return np.asarray(query.step * shares, np.int64)
 
 
 def row_gradients(query: Gradient, codes: Codes, schema: Schema) -> Ints:
     inputs = query.classifier.terms_times(codes, query.projection)
     risks = query.classifier.risk(codes)
-    weights = influence(risks, np.linalg.norm(inputs, axis=1), query.clip)
-    inputs *= (weights * (risks - schema.labels(codes)) * (GRID - 1) / query.clip)[:, None]
+    labels, weights = query.response.of(schema, codes, risks)
+    weights *= influence(risks, np.linalg.norm(inputs, axis=1), query.clip)
+    inputs *= (weights * (risks - labels) * (GRID - 1) / query.clip)[:, None]
     return inputs.astype(np.int64)  # rounds towards zero, so it cannot lengthen a row

@@ -1,5 +1,6 @@
 """Commands that use a release."""
 
+import csv
 import json
 import sys
 from pathlib import Path
@@ -20,14 +21,14 @@ Encoding = Annotated[str, typer.Option(help="The text encoding of a CSV file, su
 
 @app.command()
 def predict(release: Release, patients: Patients, encoding: Encoding = "utf-8") -> None:
-    """Print each patient's risk and decision, as CSV. A row that cannot be read has neither."""
+    """Print each patient's risk and decision, and any number or chances of classes, as CSV."""
     provider = ppcf_fed.load(release)
     table = provider.screen(patients, encoding)
     columns = provider.predictions(table.rows)
     if table.faults:
         columns = {name: table.spread(values.astype(object), "") for name, values in columns.items()}
         columns["row"][:] = range(len(columns["row"]))
-    print(*columns, sep=",")
+    csv.writer(sys.stdout, lineterminator="\n").writerow(columns)  # a class may hold a comma
     sys.stdout.writelines(
         f"{','.join(row)}\n" for row in zip(*(map(str, v.tolist()) for v in columns.values()), strict=True)
     )
@@ -116,7 +117,7 @@ def sample(
     from ppcf_fed import progress
 
     provider = ppcf_fed.load(release)
-    names = provider.task.schema.names
+    names = provider.schema.names
     conditions = dict(pair("--where", text, "COLUMN=VALUE", names) for text in where or [])
     with progress.shown(not sys.stdout.isatty()):
         provider.write_sample(sys.stdout, n, seed, conditions)

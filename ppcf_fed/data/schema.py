@@ -9,7 +9,7 @@ import datetime
 import math
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
@@ -18,11 +18,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Discriminator, Field, StringConstraints, Tag, field_validator, model_validator
 
-from ppcf_fed.errors import suggest
+from ppcf_fed.data.outcomes import Classes, Outcome, Quantity, TimeToEvent
+from ppcf_fed.errors import InputError, suggest
 from ppcf_fed.frozen import Floats, Frozen, Ints, added
 
 if TYPE_CHECKING:
     from ppcf_fed.data.rules.book import Rulebook
+    from ppcf_fed.data.rules.found import Found
 
 MAX_COLUMNS = 200
 MAX_CATEGORIES = 2_000
@@ -309,15 +311,21 @@ class DraftCost(Frozen):
 class Schema(Frozen):
     """The public facts about a table: its columns, its outcome and its rules."""
 
-    target: Name
-    """The column that the classifier predicts."""
-    positive: Name
-    """The outcome whose risk is predicted."""
-    wanted: Name | None = None
-    """The outcome that explanations lead to. By default, any but `positive`.
+    target: Name | None = None
+    """The column that is predicted. Without one, the release has synthetic rows only."""
+    positive: Name | None = None
+    """The category whose risk is predicted."""
+    wanted: Name | Annotated[tuple[Name | None, ...], Field(min_length=1, max_length=MAX_OUTCOMES)] | None = (
+        None
+    )
+    """What explanations lead to: a class, a list of classes, or a number's [lowest, highest].
 
-    If the target has three or more classes and this is not `positive`, the risk is that of any other class.
+    By default, any class but `positive`. Unless it is `positive` itself, the risk is that of anything else.
     """
+    time: Name | None = added(None)
+    """The column of the time to the target's event, or to the end of follow-up for those without it."""
+    horizon: float | None = added(None)
+    """With a `time`, the risk is that of the event up to this time."""
     columns: Annotated[dict[Name, _AnyColumn], Field(min_length=2, max_length=MAX_COLUMNS)]
     """Each column, by its heading in the table."""
     rules: Annotated[tuple[ExpressionText, ...], Field(max_length=MAX_RULES)] = added(())
@@ -328,18 +336,12 @@ class Schema(Frozen):
     @model_validator(mode="after")
     def _has_an_outcome(self) -> Self:
         require_distinct((name.casefold() for name in self.columns), "column")
-        outcome = self.columns.get(self.target)
-        if outcome is None:
-            raise ValueError(
-                f"the target {self.target!r} is not a column. {suggest(self.target, self.columns)}"
-            )
-        if not isinstance(outcome, Category) or outcome.missing or not 2 <= outcome.levels <= MAX_OUTCOMES:
-            raise ValueError(f"give the target {self.target!r} 2 to {MAX_OUTCOMES} categories, and no blanks")
-        for key, name in (("positive", self.positive), ("wanted", self.wanted)):
-            if name is not None and name not in outcome.categories:
-                raise ValueError(
-                    f"{key} {name!r} is not a category of the target. {suggest(name, outcome.categories)}"
-                )
+        if self.target is not None:
+            assert self.outcome  # which checks its own keys
+        elif given := [k for k in ("positive", "wanted", "time", "horizon") if getattr(self, k) is not None]:
+            raise ValueError(f"`{given[0]}` needs a `target`. Add one, or remove it for synthetic rows only")
+        if not self.predictors:
+            raise ValueError("there is no column to predict from. Add one")
         if sum(c.levels for c in self.specs if isinstance(c, Category)) > MAX_CATEGORIES_IN_ALL:
             raise ValueError(f"there are over {MAX_CATEGORIES_IN_ALL:,} categories in all. Merge rare ones")
         return self
@@ -355,9 +357,45 @@ class Schema(Frozen):
     @cached_property
     def rulebook(self) -> "Rulebook":
         """The declared formulas, lookups and rules. A release's `rules` adds those that were found."""
+        return self.rules_with(())
+
+    def rules_with(self, found: "Sequence[Found]") -> "Rulebook":
+        """The declared rules, and these found ones."""
         from ppcf_fed.data.rules.book import Rulebook  # which needs this module
 
-        return Rulebook(self.columns, self.rules, target=self.target)
+        return Rulebook(self.columns, self.rules, found, self.outcome_columns)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """What is predicted. Whatever needs that is refused here if there is no target."""
+        if self.target is None:
+            raise InputError(
+                "The schema has no `target`, so its release has synthetic rows only, and no model to predict "
+                "or explain with. Use `sample`, or train again with a target."
+            )
+        spec = self._known("target", self.target)
+        if (self.time is None) != (self.horizon is None):
+            raise ValueError("a time to an event needs both `time` and `horizon`. Add the other")
+        if isinstance(spec, Number):
+            if self.time is not None:
+                raise ValueError(f"with a `time`, give the target {self.target!r} categories, such as [0, 1]")
+            return Quantity(self, spec)
+        if not 2 <= spec.levels <= MAX_OUTCOMES:
+            raise ValueError(f"give the target {self.target!r} 2 to {MAX_OUTCOMES} categories, and no blanks")
+        if self.time is None or self.horizon is None:
+            return Classes(self, spec)
+        if not isinstance(clock := self._known("time", self.time), Number):
+            raise ValueError(f"the time {self.time!r} must be a number. Give it a `range`")
+        return TimeToEvent(self, spec, clock, self.horizon)
+
+    def _known(self, key: str, name: str) -> Column:
+        if name not in self.columns:
+            raise ValueError(f"the {key} {name!r} is not a column. {suggest(name, self.columns)}")
+        if self.columns[name].missing:
+            raise ValueError(
+                f"the {key} {name!r} may have no blanks. Leave such rows out with `skip_unknown_outcomes`"
+            )
+        return self.columns[name]
 
     @cached_property
     def free_first(self) -> list[int]:
@@ -372,17 +410,22 @@ class Schema(Frozen):
     def specs(self) -> list[Column]:
         return list(self.columns.values())
 
-    @cached_property
+    @property
     def target_index(self) -> int:
-        return self.names.index(self.target)
+        return self.outcome.column
+
+    @cached_property
+    def outcome_columns(self) -> list[int]:
+        """The target and any time, if there is a target. They are unknown when the risk is predicted."""
+        return [self.names.index(name) for name in (self.target, self.time) if name is not None]
 
     @cached_property
     def predictors(self) -> list[int]:
-        return [index for index in range(len(self.columns)) if index != self.target_index]
+        return [index for index in range(len(self.columns)) if index not in self.outcome_columns]
 
     @cached_property
     def predictor_columns(self) -> dict[str, Column]:
-        return {name: column for name, column in self.columns.items() if name != self.target}
+        return {self.names[index]: self.specs[index] for index in self.predictors}
 
     @property
     def numeric(self) -> NDArray[np.bool_]:
@@ -395,32 +438,20 @@ class Schema(Frozen):
 
     @property
     def outcomes(self) -> tuple[str, ...]:
-        outcome = self.columns[self.target]
-        assert isinstance(outcome, Category)
-        return outcome.categories
+        return self.outcome.classes
+
+    @property
+    def positive_codes(self) -> list[int]:
+        return self.outcome.positive_codes
+
+    @property
+    def positives(self) -> tuple[str, ...]:
+        """The `outcomes` whose risk is predicted."""
+        return tuple(self.outcomes[code] for code in self.positive_codes)
 
     @property
     def wanted_decision(self) -> int:
-        return int(self.wanted == self.positive)
-
-    @cached_property
-    def positives(self) -> tuple[str, ...]:
-        """The outcomes whose risk is predicted: `positive`, or all but another class that is `wanted`."""
-        if self.wanted in (None, self.positive):
-            return (self.positive,)
-        return tuple(outcome for outcome in self.outcomes if outcome != self.wanted)
-
-    @cached_property
-    def positive_codes(self) -> list[int]:
-        return [self.outcomes.index(outcome) for outcome in self.positives]
-
-    @property
-    def risk_of(self) -> str:
-        """What the risk is of, in words that follow "the risk of"."""
-        title = self.title(self.target)
-        if len(self.positives) > 1:
-            return f"{title} not being {self.wanted}"
-        return title if self.positive.casefold() in ("yes", "1", "true") else f"{title} being {self.positive}"
+        return int(self.positive is not None and self.wanted in (self.positive, (self.positive,)))
 
     def title(self, name: str) -> str:
         """What to call a column in front of a reader."""
@@ -428,7 +459,9 @@ class Schema(Frozen):
 
     def with_target(self, predictors: Rows) -> Rows:
         """Whole rows for patients whose outcome is unknown. No model reads the stand-in."""
-        return np.insert(predictors, self.target_index, 0, axis=1)
+        rows = np.zeros((len(predictors), len(self.columns)))
+        rows[:, self.predictors] = predictors
+        return rows
 
     def codes(self, rows: Rows) -> Codes:
         return np.array([spec.codes(rows[:, index]) for index, spec in enumerate(self.specs)]).T
@@ -437,5 +470,5 @@ class Schema(Frozen):
         return np.array([spec.values(codes[:, index]) for index, spec in enumerate(self.specs)]).T
 
     def labels(self, codes: Codes) -> NDArray[np.bool_]:
-        """Which rows have one of the `positives`."""
-        return np.asarray(np.equal.outer(codes[:, self.target_index], self.positive_codes).any(axis=1))
+        """Which rows are seen to have what the risk is of."""
+        return self.outcome.labels(codes)

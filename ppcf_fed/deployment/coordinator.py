@@ -120,11 +120,12 @@ def coordinate(
 
 def outcome(release: Path) -> str:
     """What `ppcf coordinator run` prints when it is done."""
-    manifest = open_release(release).manifest
+    opened = open_release(release)
+    evaluation = opened.records.get(EVALUATION)  # a release with no target has no model to evaluate
     return "\n".join(
         [
-            *headline(manifest),
-            str(Evaluation.model_validate_json((release / EVALUATION).read_bytes())),
+            *headline(opened.manifest),
+            *([str(Evaluation.model_validate_json(evaluation))] if evaluation else []),
             f"Release              {release}",
         ]
     )

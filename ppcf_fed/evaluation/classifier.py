@@ -1,44 +1,61 @@
-"""The figures of a yes-or-no classifier, for all test patients or for one group of them."""
+"""The figures of a risk, for all test patients or for one group of them."""
 
 import numpy as np
 
+from ppcf_fed.data.outcomes import TimeToEvent
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.evaluation import scores
-from ppcf_fed.evaluation.scores import FEWEST, Figures, share_figures
-from ppcf_fed.explain.metrics import mean
+from ppcf_fed.evaluation.scores import FEWEST, Figures, Mask, share_figures
 from ppcf_fed.explain.task import Task
+from ppcf_fed.frozen import Floats
+from ppcf_fed.models.survival import kaplan_meier
 
 
 def classifier_figures(task: Task, test: Codes) -> Figures:
     """The section `classifier` of metrics.json: the figures of everyone, and the curves."""
-    labels, risks = task.schema.labels(test), task.classifier.risk(test)
-    return group_figures(task, test, fewest=1) | {
+    cases = judged(task, test)
+    return {
+        **group_figures(task, test, fewest=1),
         "threshold": task.threshold,
-        "roc": scores.roc(labels, risks),
-        "calibration": scores.calibration(labels, risks),
+        "roc": scores.roc(*cases),
+        "calibration": scores.calibration(*cases),
     }
+
+
+def judged(task: Task, test: Codes) -> tuple[Mask, Floats, Floats]:
+    """The labels, risks and weights of the patients whose outcome is known.
+
+    Under censoring, each counts as one over their chance of being followed for so long (Uno et al. 2007).
+    """
+    outcome, weights = task.schema.outcome, np.ones(len(test))
+    if isinstance(outcome, TimeToEvent):
+        # An event comes before the censoring at its own time.
+        ends, known = 2 * test[:, outcome.time] + ~outcome.events(test), outcome.known(test)
+        weights = 1 / kaplan_meier(ends, ~outcome.events(test), ends[known].clip(max=2 * outcome.last))
+        test = test[known]
+    return outcome.labels(test), task.classifier.risk(test), weights
 
 
 def group_figures(task: Task, test: Codes, fewest: int = FEWEST) -> Figures:
     """A figure is None unless it rests on `fewest` patients. An AUC needs as many of each outcome."""
-    labels, risks = task.schema.labels(test), task.classifier.risk(test)
+    labels, risks, weights = judged(task, test)
     flagged, positives = task.flagged(risks), int(np.sum(labels))
-    enough, ranked = len(test) >= fewest, min(positives, len(test) - positives) >= fewest
-    low, high = scores.auc_interval(labels, risks) if ranked else (None, None)
+    enough, ranked = len(labels) >= fewest, min(positives, len(labels) - positives) >= fewest
+    low, high = scores.auc_interval(labels, risks, weights) if ranked else (None, None)
     return {
         "positives": positives if enough else None,
-        "auc": scores.auc(labels, risks) if ranked else None,
+        "auc": scores.auc(labels, risks, weights) if ranked else None,
         "auc_low": low,
         "auc_high": high,
-        **share_figures("sensitivity", flagged[labels], fewest),
-        **share_figures("specificity", ~flagged[~labels], fewest),
-        "mean_risk": mean(risks) if enough else None,
-        **share_figures("positive_share", labels, fewest),
+        **share_figures("sensitivity", flagged[labels], fewest, weights[labels]),
+        **share_figures("specificity", ~flagged[~labels], fewest, weights[~labels]),
+        "mean_risk": float(np.average(risks, weights=weights)) if enough else None,
+        **share_figures("positive_share", labels, fewest, weights),
     }
 
 
 def hospital_figures(task: Task, test: Codes) -> Figures:
     """A sweep pools a hospital's AUCs over its repeats, so each comes with the patients that it rests on."""
-    labels = task.schema.labels(test)
+    labels, risks, weights = judged(task, test)
     rarer = min(int(labels.sum()), int((~labels).sum()))
-    return {"auc": scores.auc(labels, task.classifier.risk(test)), "rarer_outcome_rows": rarer}
+    return {"auc": scores.auc(labels, risks, weights), "rarer_outcome_rows": rarer}

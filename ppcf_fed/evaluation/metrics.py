@@ -5,8 +5,9 @@ import numpy as np
 from ppcf_fed.data.schema import Category, Codes, Column, Number, Schema
 from ppcf_fed.evaluation import scores
 from ppcf_fed.evaluation.breaches import breach_figures
-from ppcf_fed.evaluation.classifier import classifier_figures, group_figures
+from ppcf_fed.evaluation.classifier import classifier_figures, group_figures, judged
 from ppcf_fed.evaluation.detection import detection
+from ppcf_fed.evaluation.outcomes import outcome_figures, survival_figures
 from ppcf_fed.evaluation.scores import FEWEST, Mask, share_figures
 from ppcf_fed.evaluation.scores import Figures as Figures
 from ppcf_fed.explain.answers import answer
@@ -27,6 +28,8 @@ CATEGORIES_SHOWN = 12
 MOST_ASKED, MOST_ASKED_IN_GROUPS = 200, 1_000  # test patients whose answers are sought
 BLANK = "(blank)"
 
+Groups = dict[tuple[str, str], tuple[int, int]]  # each one's column and code, by their names
+
 
 def header(train: Codes, test: Codes) -> Figures:
     rows = {"train": len(train), "test": len(test)}
@@ -41,16 +44,21 @@ def release_figures(
     subgroups: tuple[str, ...] | None = None,
     retrained: Release | None = None,
 ) -> Figures:
-    release, task = provider.release, provider.task
-    baseline, again = (Task(other) if other else None for other in (without_noise, retrained))
+    release, schema = provider.release, provider.schema
     synthetic = next(sample_batches(release, SCORED_ROWS, release.manifest.seed, {}))
-    return {
-        "classifier": classifier_figures(task, test),
-        **({"without_noise": classifier_figures(baseline, test)} if baseline else {}),
-        "synthetic": synthetic_figures(task.schema, train, synthetic),
+    baseline, again = (Task(other) if other else None for other in (without_noise, retrained))
+    of_rows = {
+        "synthetic": synthetic_figures(schema, train, synthetic),
         "rules": breach_figures(release.rules, train, synthetic),
-        "explanations": explanation_figures(provider, baseline, again, train, test),
         "subgroups": subgroup_figures(provider, baseline, subgroups, (test, train, synthetic)),
+    }
+    if schema.target is None:
+        return of_rows
+    models = {"classifier": provider} | ({"without_noise": Provider(without_noise)} if without_noise else {})
+    return {
+        **{key: classifier_figures(m.task, test) | outcome_figures(m, test) for key, m in models.items()},
+        **of_rows,
+        "explanations": explanation_figures(provider, baseline, again, train, test),
     }
 
 
@@ -60,6 +68,7 @@ def synthetic_figures(schema: Schema, real: Codes, synthetic: Codes) -> Figures:
         "tvd1": scores.table_distance(schema, real, synthetic, 1),
         "tvd2": scores.table_distance(schema, real, synthetic, 2),
         "detection": detection(schema, real, synthetic),
+        **survival_figures(schema, real, synthetic),
         "columns": {name: _histogram(spec, ours, theirs) for (name, spec), ours, theirs in columns},
     }
 
@@ -105,28 +114,40 @@ def subgroup_figures(
     tables: tuple[Codes, Codes, Codes],
 ) -> Figures:
     """Of the test, training and synthetic rows. A figure is None where too few patients are behind it."""
-    task, figures = provider.task, dict[str, Figures]()
-    groups = _groups(task.schema, columns)
-    answers = _answered(task, provider.policy, tables[0], list(groups.values()))
-    for ((name, category), (index, code)), answered in zip(groups.items(), answers, strict=True):
+    schema, figures = provider.schema, dict[str, Figures]()
+    groups = _groups(schema, columns)
+    of_models = _models_by_group(provider, baseline, groups, tables[0]) if schema.target else {}
+    for (name, category), (index, code) in groups.items():
         test, real, synthetic = (rows[rows[:, index] == code] for rows in tables)
-        classifier = group_figures(task, test)
         comparable = min(len(real), len(synthetic)) >= FEWEST
         figures.setdefault(name, {})[category] = {
             "rows": {"train": len(real), "test": len(test), "synthetic": len(synthetic)},
             "share": len(real) / len(tables[1]),
             "synthetic_share": len(synthetic) / len(tables[2]),
-            "tvd1": scores.table_distance(task.schema, real, synthetic, 1) if comparable else None,
-            "explanations": {"patients": len(answered), **share_figures("coverage", answered, FEWEST)},
-            "classifier": classifier,
-            "auc": classifier["auc"],
-            "auc_without_noise": group_figures(baseline, test)["auc"] if baseline else None,
+            "tvd1": scores.table_distance(schema, real, synthetic, 1) if comparable else None,
+            **of_models.get((name, category), {}),
         }
     return figures
 
 
-def _groups(schema: Schema, columns: tuple[str, ...] | None) -> dict[tuple[str, str], tuple[int, int]]:
-    """Each group's column and code, by their names. By default, of the columns that nobody can change."""
+def _models_by_group(
+    provider: Provider, baseline: Task | None, groups: Groups, test: Codes
+) -> dict[tuple[str, str], Figures]:
+    answers, figures = _answered(provider.task, provider.policy, test, list(groups.values())), {}
+    for (names, (index, code)), answered in zip(groups.items(), answers, strict=True):
+        own = test[test[:, index] == code]
+        classifier = group_figures(provider.task, own)
+        figures[names] = {
+            "explanations": {"patients": len(answered), **share_figures("coverage", answered, FEWEST)},
+            "classifier": classifier,
+            "auc": classifier["auc"],
+            "auc_without_noise": group_figures(baseline, own)["auc"] if baseline else None,
+        }
+    return figures
+
+
+def _groups(schema: Schema, columns: tuple[str, ...] | None) -> Groups:
+    """By default, of the columns that nobody can change."""
     groups = {}
     for index, (name, spec) in enumerate(schema.columns.items()):
         usual = not spec.mutable and spec.levels <= CATEGORIES_SHOWN and name != schema.target
@@ -149,7 +170,7 @@ def _answered(task: Task, policy: Policy, test: Codes, groups: list[tuple[int, i
 
 
 def auc(task: Task, test: Codes) -> float | None:
-    return scores.auc(task.schema.labels(test), task.classifier.risk(test))
+    return scores.auc(*judged(task, test))
 
 
 def _histogram(spec: Column, real: Ints, synthetic: Ints) -> Figures:

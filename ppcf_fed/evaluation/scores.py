@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from ppcf_fed.data.schema import Codes, Number, Schema
-from ppcf_fed.frozen import Floats
+from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.tables import Axis, Table, count
 
 Figures = dict[str, Any]
 Mask = NDArray[np.bool_]
 
 MOST_TABLES = 500
+MOST_PAIRS = 100_000_000
 FEWEST = 20  # patients behind a group's figure: with fewer, a share's interval can be over 40 points wide
 RISK_BANDS, BAND_PATIENTS = 10, 50  # the most bands of a calibration curve, and the patients that each needs
 Z = 1.959964  # 95% of a standard normal lies within it
@@ -28,61 +29,96 @@ def wilson(share: float, cases: float) -> tuple[float, float]:
     return min(max(0.0, centre - margin), share), max(min(1.0, centre + margin), share)
 
 
-def share_figures(name: str, hits: Mask, fewest: int = 1) -> Figures:
+def share_figures(name: str, hits: Mask, fewest: int = 1, weights: Floats | None = None) -> Figures:
     """The share of hits and the ends of its interval, each None with fewer cases than `fewest`."""
-    share = float(hits.mean()) if len(hits) >= fewest else None
-    low, high = (None, None) if share is None else wilson(share, len(hits))
+    share = float(np.average(hits, weights=weights)) if len(hits) >= fewest else None
+    low, high = (None, None) if share is None else wilson(share, _cases(_even(hits, weights)))
     return {name: share, f"{name}_low": low, f"{name}_high": high}
 
 
-def auc(labels: Mask, risks: Floats) -> float | None:
+def _even(labels: Mask, weights: Floats | None) -> Floats:
+    return np.ones(len(labels)) if weights is None else weights
+
+
+def _cases(weights: Floats) -> float:
+    """How many cases of equal weight would tell as much (Kish 1965)."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def auc(labels: Mask, risks: Floats, weights: Floats | None = None) -> float | None:
     """None unless both outcomes are there."""
-    return None if labels.all() or not labels.any() else float(_beaten(risks[labels], risks[~labels]).mean())
+    if labels.all() or not labels.any():
+        return None
+    weights = _even(labels, weights)
+    return float(np.average(_beaten(labels, risks, weights), weights=weights[labels]))
 
 
-def auc_interval(labels: Mask, risks: Floats) -> tuple[float, float]:
+def auc_interval(labels: Mask, risks: Floats, weights: Floats | None = None) -> tuple[float, float]:
     """Wilson's interval, for as many cases as give the variance of DeLong et al. (1988).
 
     That variance is the sum, over both outcomes, of the variance of the mean share of the others beaten.
     """
-    sides = _beaten(risks[labels], risks[~labels]), _beaten(risks[~labels], risks[labels])
-    area, fewer = float(sides[0].mean()), min(map(len, sides))
-    variance = sum(side.var(ddof=1) / len(side) for side in sides) if fewer > 1 else 0
-    if not variance:
+    weights = _even(labels, weights)
+    area, fewer = auc(labels, risks, weights) or 0.0, min(labels.sum(), (~labels).sum())
+    sides = ((_beaten(side, risks, weights), weights[side]) for side in (labels, ~labels))
+    variance = sum(np.cov(beaten, aweights=own) / _cases(own) for beaten, own in sides) if fewer > 1 else 0
+    if variance < 1e-20:
         return wilson(area, fewer)  # no AUC varies more than a share of the rarer outcome's patients
     variance *= (stdtrit(fewer - 1, 0.975) / Z) ** 2  # Student's allowance for a variance from few patients
     return wilson(area, float(area * (1 - area) / variance))
 
 
-def _beaten(risks: Floats, others: Floats) -> Floats:
-    """For each risk, the share of the others that are lower. A tie counts half."""
-    others = np.sort(others)
-    return (np.searchsorted(others, risks, "left") + np.searchsorted(others, risks, "right")) / (
-        2 * len(others)
-    )
+def _beaten(side: Mask, risks: Floats, weights: Floats) -> Floats:
+    """For each risk on this side, the share of the other side's that are lower. A tie counts half."""
+    order = np.flatnonzero(~side)[np.argsort(risks[~side])]
+    lower = np.r_[0, np.cumsum(weights[order])]
+    left, right = (lower[np.searchsorted(risks[order], risks[side], end)] for end in ("left", "right"))
+    return np.asarray((left + right) / (2 * lower[-1]))
 
 
-def calibration(labels: Mask, risks: Floats) -> list[Figures]:
-    """The mean risk and the positive share in bands of like size. A band too small to show is left out."""
-    count = min(RISK_BANDS, max(1, len(risks) // BAND_PATIENTS))
-    bands = np.searchsorted(np.sort(risks), risks) * count // len(risks)  # equal risks share a band
+def concordance(times: Ints, events: Mask, risks: Floats) -> float | None:
+    """Among pairs in which one event is seen to come first, how often it has the higher risk (Harrell 1982).
+
+    A tie of risks counts half. Of very many events, an even sample is compared with everyone.
+    """
+    ends = 2 * times + ~events  # whoever is censored at an event's time has outlived it
+    firsts, agreement, pairs = np.flatnonzero(events), 0.0, 0
+    for first in firsts[:: 1 + len(firsts) * len(times) // MOST_PAIRS]:
+        later = risks[ends > ends[first]]
+        agreement, pairs = agreement + np.sign(risks[first] - later).sum(), pairs + len(later)
+    return float(1 + agreement / pairs) / 2 if pairs else None
+
+
+def bands(scores: Floats) -> list[Mask]:
+    """Bands of like size, in which equal scores stay together. A band too small to show is left out."""
+    count = min(RISK_BANDS, max(1, len(scores) // BAND_PATIENTS))
+    places = np.searchsorted(np.sort(scores), scores) * count // len(scores)
+    return [inside for band in range(count) if (inside := places == band).sum() >= FEWEST]
+
+
+def calibration(labels: Mask, risks: Floats, weights: Floats | None = None) -> list[Figures]:
+    """The mean risk and the positive share in each of the `bands`."""
+    weights = _even(labels, weights)
     return [
         {
             "patients": int(inside.sum()),
-            "mean_risk": float(risks[inside].mean()),
-            **share_figures("positive_share", labels[inside]),
+            "mean_risk": float(np.average(risks[inside], weights=weights[inside])),
+            **share_figures("positive_share", labels[inside], weights=weights[inside]),
         }
-        for band in range(count)
-        if (inside := bands == band).sum() >= FEWEST
+        for inside in bands(risks)
     ]
 
 
-def roc(labels: Mask, risks: Floats) -> list[tuple[float, float]]:
+def roc(labels: Mask, risks: Floats, weights: Floats | None = None) -> list[tuple[float, float]]:
     """The false and true positive rates at 51 thresholds: too few to show single patients."""
     if labels.all() or not labels.any():
         return []
-    thresholds = np.r_[np.inf, np.quantile(risks, np.linspace(0.98, 0, 50))]
-    return [(float((risks[~labels] >= t).mean()), float((risks[labels] >= t).mean())) for t in thresholds]
+    thresholds, weights = np.r_[np.inf, np.quantile(risks, np.linspace(0.98, 0, 50))], _even(labels, weights)
+    false, true = (
+        np.average(risks[side] >= thresholds[:, None], axis=1, weights=weights[side]).tolist()
+        for side in (~labels, labels)
+    )
+    return list(zip(false, true, strict=True))
 
 
 def table_distance(schema: Schema, real: Codes, synthetic: Codes, columns: int) -> float:

@@ -19,7 +19,7 @@ class Moves:
     def __init__(self, schema: Schema, free: NDArray[np.bool_], *, away: bool = False) -> None:
         specs = [_turned(spec) if away and spec.risk else spec for spec in schema.specs]
         self.mutable = np.array([spec.mutable for spec in specs])
-        self.mutable[schema.target_index] = False
+        self.mutable[schema.outcome_columns] = False
         self.up, self.down = (np.array([s.direction != way for s in specs]) for way in ("down", "up"))
         self.slope = np.array([{"rises": 1, "falls": -1, None: 0}[spec.risk] for spec in specs])
         self.ordered = schema.numeric | ~self.up | ~self.down | (self.slope != 0)

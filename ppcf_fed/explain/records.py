@@ -50,6 +50,7 @@ class Explanation:
     blanks: list[str]
     worth_measuring: list[str]  # the blanks whose value could change the decision
     notice: str | None = None  # only for a model that is outside the promise of privacy
+    estimates: dict[str, float] = field(default_factory=dict)  # a number's `prediction`, or each `p_CLASS`
 
     def as_dict(self) -> dict[str, Any]:
         """As one line of `ppcf explain --json`."""
@@ -59,7 +60,8 @@ class Explanation:
         }
         if self.notice is None:
             del record["notice"]
-        return record
+        del record["estimates"]
+        return record | self.estimates
 
 
 @dataclass(frozen=True)

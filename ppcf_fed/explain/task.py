@@ -35,7 +35,7 @@ class Task:
     def __init__(self, release: Release, outside: "OutsideModel | None" = None) -> None:
         self.schema, self.generator = release.manifest.table_schema, release.model.generator
         self.outside = outside
-        self.classifier = outside or release.model.classifier
+        self.classifier = outside or release.classifier
         self.threshold = outside.threshold if outside else release.manifest.threshold
         self.uncertainty = None if outside else release.model.uncertainty
         self.additive = isinstance(self.classifier, Classifier) and not self.classifier.hidden.size

@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache
 
+from ppcf_fed.data.outcomes import Quantity
 from ppcf_fed.data.schema import Category, Column, Schema
 from ppcf_fed.explain.records import OUTSIDE as OUTSIDE
 from ppcf_fed.explain.records import Counterfactual, Explanation, Value, user_value
@@ -10,10 +11,11 @@ from ppcf_fed.frozen import Floats
 from ppcf_fed.release.model import Manifest
 
 CAVEAT = "This describes how the model decides. It is not medical advice."
+CLASSES_NAMED = 3
 
 
 def outcome(schema: Schema) -> str:
-    return schema.risk_of
+    return schema.outcome.risk_of
 
 
 def chance(schema: Schema) -> str:
@@ -30,7 +32,19 @@ def score(manifest: Manifest, explanation: Explanation) -> str:
     if explanation.risk is None:
         return f"{opening} {'over' if explanation.decision else 'under'} its threshold."
     risk, bar = percent(explanation.risk, threshold), _percent(threshold, threshold)
-    return f"{opening} at {risk}; its threshold is {bar}."
+    return f"{opening} at {risk}; its threshold is {bar}.{_estimates(schema, explanation.estimates)}"
+
+
+def _estimates(schema: Schema, estimates: dict[str, float]) -> str:
+    if not estimates:
+        return ""
+    outcome = schema.outcome
+    if isinstance(outcome, Quantity):
+        expected = f"{estimates['prediction']:,.{max(outcome.spec.places, estimates['prediction'] < 100):d}f}"
+        return f" It expects {outcome.title} to be about {expected} {outcome.spec.unit or ''}".rstrip() + "."
+    likeliest = sorted(outcome.classes, key=lambda name: -estimates[f"p_{name}"])[:CLASSES_NAMED]
+    chances = [f"{name} ({estimates[f'p_{name}']:.0%})" for name in likeliest]
+    return f" The likeliest outcomes are {_listed(chances)}."
 
 
 def verdict(manifest: Manifest, explanation: Explanation) -> str:

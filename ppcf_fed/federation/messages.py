@@ -16,11 +16,13 @@ from pydantic import AfterValidator, Field, model_validator
 from ppcf_fed.data.schema import Schema
 from ppcf_fed.data.visits import MAX_VISITS, Visits
 from ppcf_fed.federation.moments import Moments
+from ppcf_fed.federation.responses import Response
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import Bytes, Floats, Frozen, Ints, added
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.generator import Generator
+from ppcf_fed.models.heads import Head
 from ppcf_fed.models.tables import Side, Table, denominator, row_length, shape
 from ppcf_fed.privacy.ledger import Charge, Limit
 from ppcf_fed.privacy.noise import GRID, MAX_SIGMA
@@ -116,19 +118,29 @@ class Counts(Frozen):
 
 class _OfClassifier(Frozen):
     classifier: Classifier
+    response: Response = added(Response())
+
+    @property
+    def classifiers(self) -> list[Classifier]:
+        return [self.classifier]
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:
-        hidden, weights = _modest(self.classifier.hidden), _modest(self.classifier.weights)
-        if hidden.ndim != 2 or len(hidden) != self.classifier.features.size or hidden.shape[1] > MAX_HIDDEN:
-            raise ValueError("the hidden layer does not fit the features")
-        if weights.shape != (sum(hidden.shape),):
-            raise ValueError("the weights do not fit the model")
+        for classifier in self.classifiers:
+            hidden, weights = _modest(classifier.hidden), _modest(classifier.weights)
+            if hidden.ndim != 2 or len(hidden) != classifier.features.size or hidden.shape[1] > MAX_HIDDEN:
+                raise ValueError("the hidden layer does not fit the features")
+            if weights.shape != (sum(hidden.shape),) or not classifier.features.knots:
+                raise ValueError("the weights do not fit the model")
         return self
 
     @property
     def columns(self) -> set[int]:
-        return set(self.classifier.features.knots)
+        return self.response.columns.union(*(classifier.features.knots for classifier in self.classifiers))
+
+    def fits(self, schema: Schema) -> bool:
+        """Whether the schema has the outcome that this asks about."""
+        return schema.target is not None
 
     @property
     def sensitivity(self) -> float:
@@ -149,7 +161,10 @@ class Gradient(_OfClassifier):
 
 
 class Risks(_OfClassifier):
-    """The held-out patients by outcome and band of risk, in steps of 1 / GRID. Nothing else reads them."""
+    """The held-out patients by outcome and band of risk, in steps of 1 / GRID.
+
+    Under censoring, what a patient's weight falls short of one counts as a third outcome.
+    """
 
     kind: Literal["risks"] = "risks"
     cuts: Floats  # the lowest risk of each band but the first
@@ -159,6 +174,32 @@ class Risks(_OfClassifier):
         if self.cuts.ndim != 1 or len(self.cuts) >= MAX_BANDS or (np.diff(self.cuts) <= 0).any():
             raise ValueError("the cuts must be few, and rise")
         return self
+
+
+class Losses(_OfClassifier):
+    """The held-out patients' count, and each of the `head`'s losses as a share of its cap, in `step`s."""
+
+    kind: Literal["losses"] = "losses"
+    head: Annotated[Head, Field(discriminator="kind")]
+    caps: Floats  # a greater loss counts as this
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.caps.shape != (self.head.LOSSES,) or self.caps.min() <= 0:
+            raise ValueError("each loss needs a cap above zero")
+        return self
+
+    @property
+    def classifiers(self) -> list[Classifier]:
+        return [self.classifier, *self.head.classifiers]
+
+    @property
+    def step(self) -> int:
+        """What a loss at its cap adds."""
+        return int(GRID / math.sqrt(1 + len(self.caps)))
+
+    def fits(self, schema: Schema) -> bool:
+        return super().fits(schema) and schema.outcome.kind == self.head.kind
 
 
 class VisitCounts(Frozen):
@@ -182,7 +223,9 @@ class VisitCounts(Frozen):
         return GRID
 
 
-RowQuery = Counts | Moments | Gradient | Risks | Tallies  # a sum over rows, whose `sensitivity` is one row's
+OfOutcome = Gradient | Risks | Losses
+OfHeldOut = Risks | Losses  # nothing else reads the held-out patients
+RowQuery = Counts | Moments | OfOutcome | Tallies  # a sum over rows, whose `sensitivity` is one row's
 Query = RowQuery | VisitCounts
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ppcf_fed.data.schema import MAX_COLUMNS
-from ppcf_fed.federation.messages import Counts, Enrol, Gradient, Risks, Task, TrainCritic, VisitCounts
+from ppcf_fed.federation.messages import Counts, Enrol, Gradient, OfOutcome, Task, TrainCritic, VisitCounts
 from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import pack
@@ -61,11 +61,12 @@ def allowed_seconds(task: Task, rows: int) -> float:
     if isinstance(query, Tallies):
         for_a_row = (len(query.tallies) + query.powers) * FOR_A_LOOKUP + query.characters * FOR_A_CHARACTER
         return FOR_A_REPLY + sum(query.sizes) * FOR_A_CELL + rows * (for_a_row + MAX_COLUMNS * FOR_A_COUNT)
-    if isinstance(query, Gradient | Risks):
-        columns, hidden = len(query.columns), query.classifier.hidden.shape[1]
+    if isinstance(query, OfOutcome):
+        columns, hidden = len(query.columns), max(each.hidden.shape[1] for each in query.classifiers)
         width = query.projection.shape[1] if isinstance(query, Gradient) else 1
         products = 4 * columns * hidden + (2 * columns + hidden + 20) * width + 20 * hidden
-        return FOR_A_REPLY + rows * (3 * columns * FOR_A_LOOKUP + products * FOR_A_PRODUCT)
+        for_a_row = 3 * columns * FOR_A_LOOKUP + products * FOR_A_PRODUCT
+        return FOR_A_REPLY + rows * len(query.classifiers) * for_a_row
     return FOR_A_REPLY + rows * sum(map(len, pack(query))) * FOR_A_BYTE
 
 

@@ -67,7 +67,7 @@ def perturbed(release: Release, codes: Codes, random: np.random.Generator) -> Co
     evenness = np.maximum(np.abs(scores).mean(axis=0), 1 / FURTHEST)  # 1 for halves, less for a rare trait
     noises = hidden.noise / np.outer(evenness, evenness)
     regained = REGAINED * slopes * noises**2 / (noises**2 + slopes**2 + 1e-12)
-    is_outcome, moved = free == schema.target_index, codes.copy()
+    is_outcome, moved = np.isin(free, schema.outcome_columns[:1]), codes.copy()
     for place, column in enumerate(free):
         others = (free != column).astype(float)
         # Both columns of a pair move, and all three of a triple, so each takes its part of the variance.

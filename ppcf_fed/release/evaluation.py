@@ -1,6 +1,6 @@
 """evaluation.json: how a deployment's classifier did on held-out patients. It is part of the release."""
 
-from ppcf_fed.frozen import Frozen
+from ppcf_fed.frozen import Frozen, added
 
 
 class Estimate(Frozen):
@@ -18,6 +18,11 @@ class Evaluation(Frozen):
     auc: Estimate | None = None
     sensitivity: Estimate | None = None
     specificity: Estimate | None = None
+    # Of a number, and of three or more classes.
+    r2: Estimate | None = added(None)
+    mean_absolute_error: Estimate | None = added(None)
+    log_loss: Estimate | None = added(None)
+    accuracy: Estimate | None = added(None)
 
     def __str__(self) -> str:
         rows = [
@@ -27,6 +32,13 @@ class Evaluation(Frozen):
             ("Sensitivity", self.sensitivity, ".1%"),
             ("Specificity", self.specificity, ".1%"),
         ]
+        further = [
+            ("R²", self.r2, ".3f"),
+            ("Mean absolute error", self.mean_absolute_error, ".3g"),
+            ("Log loss", self.log_loss, ".3f"),
+            ("Accuracy", self.accuracy, ".1%"),
+        ]
+        rows += [row for row in further if row[1]]
         lines = [
             f"{name:<21}{f'{figure.value:{form}} ± {figure.noise:{form}}' if figure else 'too few to tell'}"
             for name, figure, form in rows

@@ -25,7 +25,7 @@ def migrated(release: Release) -> Release:
 
 
 def _is_sound(release: Release) -> bool:
-    generator, classifier = release.model.generator, release.model.classifier
+    generator, classifier = release.model.generator, release.classifier
     specs = release.manifest.table_schema.specs
     if not isinstance(generator, Generator) or len(generator.encoding) != len(specs):
         return False

@@ -14,6 +14,7 @@ from ppcf_fed.data.schema import Schema
 from ppcf_fed.frozen import Frozen, added, pack
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.generator import Generator
+from ppcf_fed.models.heads import Head
 from ppcf_fed.models.pool import Pool
 from ppcf_fed.models.uncertainty import Uncertainty
 from ppcf_fed.models.widened import Widened
@@ -43,7 +44,7 @@ class Manifest(Frozen):
     unit: Unit = "patient"
     trust: Trust
     colluding: int
-    threshold: Annotated[float, Field(gt=0, lt=1)]
+    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5  # of no use without a target
     warning: str | None = None
     # Names for the reader, by which nothing is looked up. Format 1 has neither.
     synthesizer: str | None = None
@@ -60,9 +61,10 @@ class Manifest(Frozen):
 
 class Model(Frozen):
     generator: Annotated[Generator | Pool | Widened, Field(union_mode="left_to_right")]
-    classifier: Classifier
+    classifier: Classifier | None  # none without a target
     outcomes_from_classifier: bool
     uncertainty: Uncertainty | None = None  # unknown for a plug-in's classifier, and in format 1
+    head: Annotated[Head, Field(discriminator="kind")] | None = added(None)
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,13 @@ class Release:
     def rules(self) -> Rulebook:
         """The schema's rules, and those that training found."""
         schema, found = self.manifest.table_schema, self.manifest.found_rules
-        return Rulebook(schema.columns, schema.rules, found, schema.target) if found else schema.rulebook
+        return schema.rules_with(found) if found else schema.rulebook
+
+    @property
+    def classifier(self) -> Classifier:
+        """The model of the risk. A release with no target refuses, and says why."""
+        assert self.manifest.table_schema.outcome and self.model.classifier
+        return self.model.classifier
 
     @cached_property
     def files(self) -> dict[str, bytes]:

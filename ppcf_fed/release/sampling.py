@@ -22,7 +22,7 @@ def sample_batches(
     model, rules, schema = release.model, release.rules, release.manifest.table_schema
     random = np.random.default_rng(seed)
     # What the generator does not decide is met by drawing rows until enough of them have it.
-    decided_later = {*rules.follows, *[schema.target_index] * model.outcomes_from_classifier}
+    decided_later = {*rules.follows, *schema.outcome_columns * model.outcomes_from_classifier}
     later = decided_later.intersection(given)
     generator = model.generator.given({c: wanted for c, wanted in given.items() if c not in later})
     first = True
@@ -35,7 +35,7 @@ def sample_batches(
             ends = np.ravel(wanted)
             rows = rows[(rows[:, column] >= ends[0]) & (rows[:, column] <= ends[-1])]
             if first and len(rows) < RAREST * size:
-                what = "outcome" if column == schema.target_index else schema.names[column]
+                what = "outcome" if column in schema.outcome_columns[:1] else schema.names[column]
                 what += " and the other values" * (len(given) > 1)
                 raise InputError(f"where: hardly any synthetic patient has this {what}. Ask for another.")
         yield rows[:count]

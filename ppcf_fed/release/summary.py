@@ -42,6 +42,13 @@ def _rules(manifest: Manifest) -> dict[str, str]:
     }
 
 
+def _model(manifest: Manifest) -> str:
+    schema = manifest.table_schema
+    if schema.target is None:
+        return "A"
+    return f"A model that flags {schema.outcome.condition} from a risk of {manifest.threshold:.2%}, a"
+
+
 def summary(manifest: Manifest, spending: Spending) -> str:
     schema = manifest.table_schema
     spent = [f"{share:7.1%}  {purpose}" for purpose, share in spending.shares().items()]
@@ -52,6 +59,7 @@ def summary(manifest: Manifest, spending: Spending) -> str:
             "afterwards, which are taken to be public. The person who drafted it, who had the whole table."
         )
     several = f" Each patient may attend {spending.hospitals_per_patient} hospitals."
+    free = "Predictions, explanations and further" if schema.target else "Further"
     checking = [
         f"ledger.json lists every reply of each of the {len(spending.hospitals)} hospitals as a Gaussian "
         "mechanism, with its noise multiplier, sampling rate and steps. Compose one hospital's entries "
@@ -65,10 +73,8 @@ def summary(manifest: Manifest, spending: Spending) -> str:
         "The promise": fill(promise(manifest) + several * (spending.hospitals_per_patient > 1)),
         **({"Warning": fill(manifest.warning)} if manifest.warning else {}),
         "What is here": fill(
-            f"A model that flags {schema.target} = {' or '.join(schema.positives)} from a risk of "
-            f"{manifest.threshold:.2%}, "
-            f"a generator of synthetic patients with {len(schema.columns)} columns, and rows drawn from it. "
-            "One ε covers all of it. Predictions, explanations and further synthetic rows cost nothing more."
+            f"{_model(manifest)} generator of synthetic patients with {len(schema.columns)} columns, and "
+            f"rows drawn from it. One ε covers all of it. {free} synthetic rows cost nothing more."
         ),
         **_rules(manifest),
         "What each hospital spent": "\n".join(spent or ["No budget was kept."]),

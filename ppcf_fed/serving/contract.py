@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, GetPydanticSchema
+from pydantic import ConfigDict, Field, GetPydanticSchema
 from pydantic_core.core_schema import custom_error_schema
 
 from ppcf_fed.data.readers.cells import plausible
@@ -46,6 +46,10 @@ class Question(Patients, Limits):
 
 
 class Prediction(Frozen):
+    """A number also has its `prediction`, and each of three or more classes its chance, as `p_CLASS`."""
+
+    model_config = ConfigDict(extra="allow")
+
     row: int
     risk: float | None
     decision: int

@@ -74,7 +74,7 @@ def doubts(schema: Schema, entered: Mapping[str, object], patient: Floats) -> li
         if text and (counted := _counted(spec, text, patient[[schema.names.index(name)]]))
     ]
     for rule, broken in zip(schema.rulebook.rules, schema.rulebook.broken(codes)[0], strict=True):
-        if broken and schema.target_index not in rule.columns:  # the patient's outcome is only a stand-in
+        if broken and set(rule.columns) <= set(schema.predictors):  # the patient's outcome is only a stand-in
             names = ", ".join(schema.title(schema.names[column]) for column in rule.columns)
             found.append(f"These details do not fit together: {names}. Check that they are right.")
     return list(dict.fromkeys(found))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ppcf_fed.data.outcomes import TimeToEvent
 from ppcf_fed.data.schema import Category, Schema
 from ppcf_fed.errors import InputError
 from ppcf_fed.plugins import registry
@@ -19,7 +20,7 @@ from ppcf_fed.simulation.scenario.loading import Source, load_tables_part, load_
 from ppcf_fed.simulation.scenario.model import ByColumn, Scenario
 from ppcf_fed.simulation.scenario.papers import load_paper
 
-OFTEN = 0.25
+OFTEN, FOLLOWED = 0.25, 0.02
 # Between one hospital's distribution of a column and the others', as Kolmogorov and Smirnov measure it.
 FAR_APART = 0.7
 FEWEST_COMPARED = 30
@@ -70,18 +71,23 @@ def _unlike_the_others(cohort: Cohort, schema: Schema) -> Iterator[str]:
 
 
 def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
-    from ppcf_server.budget import CLASSIFIER, ROW_COUNT, RULES, SYNTHESIZER, shortage
+    from ppcf_server.budget import ROW_COUNT, shortage, synthesizer_share
     from ppcf_server.ctgan.plan import make_plan
 
     schema, privacy, limit = scenario.data.table_schema, scenario.privacy, scenario.limit
     rows, hospitals = len(cohort.pooled), len(cohort.hospitals)
-    positive = float(np.mean(schema.labels(cohort.pooled)))
+    positive = float(np.mean(schema.labels(cohort.pooled))) if schema.target else None
+    having = f"{positive:.1%} have {schema.outcome.condition}" if schema.target else "there is no target"
     lines = [
         f"{rows:,} {scenario.data.unit}s at {hospitals:,} hospital{'s' * (hospitals > 1)} to train on, and "
-        f"{len(cohort.test):,} to test on; {positive:.1%} have {schema.target} = "
-        f"{' or '.join(schema.positives)}. These figures are exact, so keep them to yourself."
+        f"{len(cohort.test):,} to test on; {having}. These figures are exact, so keep them to yourself."
     ]
-    if not any(schema.specs[column].mutable for column in schema.predictors):
+    if schema.target and isinstance(outcome := schema.outcome, TimeToEvent):
+        followed = np.mean(outcome.known(cohort.pooled))
+        lines.append(f"{1 - followed:.1%} are censored before the horizon, and count up to that time.")
+        if np.mean(cohort.pooled[:, outcome.time] >= outcome.last) < FOLLOWED:
+            lines.append("WARNING: hardly anyone is followed as far as the horizon. Choose an earlier one.")
+    if schema.target and not any(schema.specs[column].mutable for column in schema.predictors):
         lines.append("WARNING: no column is mutable, so no explanation can be found. Open one in the schema.")
     for name, spec, codes in zip(schema.names, schema.specs, cohort.pooled.T, strict=True):
         if isinstance(spec, Category) and spec.other and name != schema.target:
@@ -97,17 +103,17 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
     noises = {"secure": hospitals / max(1, hospitals - privacy.colluding), "local": hospitals}
     noise = limit.noise_for(limit.capacity) * math.sqrt(noises.get(privacy.trust, 1))
     together = rows / hospitals if privacy.trust == "alone" else rows
-    if warning := shortage(together, noise, len(schema.columns), min(positive, 1 - positive)):
+    if warning := shortage(together, noise, len(schema.columns), positive):
         lines.append(f"WARNING: {warning}")
     lines.append(
         f"ε = {limit.epsilon:g} and δ = {limit.delta:g} hold for each {scenario.data.unit}, against "
         f"{holds_against(privacy.trust, privacy.colluding)}. The budget will be spent about so:"
     )
-    for_rules = RULES * scenario.synthesizer.find_rules
-    parts = {"synthesizer": SYNTHESIZER - for_rules}
+    for_rows = synthesizer_share(has_target=bool(schema.target), searching=scenario.synthesizer.find_rules)
+    parts = {"synthesizer": for_rows}
     if scenario.synthesizer.kind in registry.BUILT_IN["synthesizers"]:
         parties = hospitals if privacy.trust == "secure" else 1
-        plan = make_plan(scenario.synthesizer, together, noise, parties, SYNTHESIZER - for_rules)
+        plan = make_plan(scenario.synthesizer, together, noise, parties, for_rows)
         parts = {
             "column histograms": plan.encoding,
             "wide discriminators": plan.wide,
@@ -118,6 +124,7 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
     left = limit.capacity / limit.model_copy(update={"draft": None}).capacity
     # The search for rules ends with its last candidate, and the classifier gets what is left.
     last = "classifier and rules" if scenario.synthesizer.find_rules else "classifier"
-    parts = {"row count": ROW_COUNT, **parts, last: CLASSIFIER + for_rules}
+    last = last if schema.target else "rules, at most"
+    parts = {"row count": ROW_COUNT, **parts, last: 1 - ROW_COUNT - for_rows}
     shares = {f"{DRAFT} (spent already)": 1 - left} | {name: left * part for name, part in parts.items()}
     return [*(fill(line, 100) for line in lines), *(f"{s:7.1%}  {name}" for name, s in shares.items() if s)]

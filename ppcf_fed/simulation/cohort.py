@@ -236,13 +236,17 @@ def _settle(patients: Patients, scenario: Setup) -> tuple[Patients, Floats]:
     hospitals, (for_test, for_home) = scenario.hospitals, patients.lots(scenario.seed)
     if hospitals.files or isinstance(hospitals.split, ByColumn):
         return patients, for_test
-    outcomes = patients.codes[patients.leaders, scenario.data.table_schema.target_index]
+    schema, first = scenario.data.table_schema, patients.codes[patients.leaders]
+    outcomes = schema.outcome.classify(first) if schema.target else np.zeros(len(first), np.int64)
     return replace(patients, homes=_deal(for_home, outcomes, scenario)), for_test
 
 
 def _deal(lots: Floats, outcomes: Ints, scenario: Setup) -> Ints:
     """Each row's hospital. The hospitals' shares come from the seed, never from the data."""
-    hospitals, kinds = scenario.hospitals, len(scenario.data.table_schema.outcomes)
+    hospitals, schema = scenario.hospitals, scenario.data.table_schema
+    if hospitals.split == "label-skew" and not schema.target:
+        raise InputError("hospitals.split: `label-skew` needs a target. Use `iid` or `size-skew`.")
+    kinds = len(schema.outcomes) if schema.target else 1
     count, random = len(hospitals.names), np.random.default_rng(scenario.seed)
     shares = np.full((kinds, count), 1 / count)
     if hospitals.split != "iid":

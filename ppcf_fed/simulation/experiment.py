@@ -114,7 +114,7 @@ def _withheld(release: Release) -> Release:
 
 
 def _baseline(scenario: Scenario, cohort: Cohort, release: Release) -> Release | None:
-    if not scenario.evaluation.without_noise:
+    if not scenario.evaluation.without_noise or not scenario.data.table_schema.target:
         return None
     if scenario.privacy.trust == "none":
         return release
@@ -123,7 +123,7 @@ def _baseline(scenario: Scenario, cohort: Cohort, release: Release) -> Release |
 
 def _retrained(scenario: Scenario, cohort: Cohort) -> Release | None:
     """The same training with other noise. It is only measured, and never written."""
-    if scenario.privacy.trust == "none":
+    if scenario.privacy.trust == "none" or not scenario.data.table_schema.target:
         return None
     seed = scenario.privacy.noise_seed
     privacy = scenario.privacy.model_copy(update={"noise_seed": None if seed is None else seed + 1})
@@ -132,11 +132,11 @@ def _retrained(scenario: Scenario, cohort: Cohort) -> Release | None:
 
 def _by_hospital(cohort: Cohort, releases: list[Release]) -> Figures:
     """How well each hospital's model serves that hospital's own test patients."""
-    tasks = [Task(release) for release in releases[:HOSPITALS_MEASURED]]
+    tasks = [Task(release) for release in releases[:HOSPITALS_MEASURED] if release.model.classifier]
     figures = {}
     for position, (name, train) in enumerate(list(cohort.hospitals.items())[:HOSPITALS_MEASURED]):
         test = cohort.test[cohort.test_homes == position]
-        found = hospital_figures(tasks[position % len(tasks)], test)
+        found = hospital_figures(tasks[position % len(tasks)], test) if tasks else {}
         figures[name] = {"train_rows": len(train), "test_rows": len(test), **found}
     return figures
 

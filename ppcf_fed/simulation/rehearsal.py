@@ -76,7 +76,7 @@ def set_up(scenario: Setup, hospitals: dict[str, Visits], root: Path) -> tuple[P
 
 def _write_table(path: Path, schema: Schema, visits: Visits, first_id: int) -> None:
     columns = schema.columns | {PATIENT_ID: Number(range=(0, 1e12), decimals=0)}
-    numbered = Schema.model_construct(target=schema.target, positive=schema.positive, columns=columns)
+    numbered = Schema.model_construct(columns=columns)
     with path.open("w", encoding="utf-8", newline="") as output:
         write_csv(output, numbered, iter([np.c_[visits.codes, first_id + visits.patients]]), 0)
 

@@ -1,6 +1,6 @@
 """`ppcf run`: from a scenario to a folder with a release, its metrics and a report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from ppcf_fed.simulation.scenario import Scenario, load_variants
 from ppcf_fed.simulation.sweeps import Sweep, sweep
 
 SHARE, KEEP = "(may be shared)", "(NOT PRIVATE: only you can read it)"
+HEADLINES = {"log_loss": "Log loss", "r2": "R²", "concordance": "Concordance", "auc": "Classifier AUC"}
 
 
 class Run(Provider):
@@ -31,14 +32,11 @@ class Run(Provider):
         self.folder, self.metrics = folder, metrics
 
     def __str__(self) -> str:
-        ours, baseline = self.metrics["classifier"]["auc"], self.metrics.get("without_noise", {}).get("auc")
-        auc = "needs both outcomes in the test rows" if ours is None else f"{ours:.3f}"
-        auc += "" if baseline is None else f" ({baseline:.3f} with no privacy)"
         evaluation = self.release.records.get(EVALUATION)
         sums = Evaluation.model_validate_json(evaluation) if evaluation else None
         lines = [
             *headline(self.manifest),
-            f"Classifier AUC       {auc}",
+            *self._of_models(),
             f"Two-column distance  {self.metrics['synthetic']['tvd2']:.3f} (0 is identical to the real rows)",
             *([f"From private sums, as a deployment would report:\n{sums}"] if sums else []),
             *([f"\n{verdict(self.metrics)}\n"] if "attacks" in self.metrics else []),
@@ -47,6 +45,14 @@ class Run(Provider):
             f"Metrics              {self.folder / 'metrics.json'}  {KEEP}",
         ]
         return "\n".join(lines)
+
+    def _of_models(self) -> Iterator[str]:
+        ours, baseline = self.metrics.get("classifier", {}), self.metrics.get("without_noise", {})
+        for key, name in HEADLINES.items():
+            if key in ours:
+                figure = "needs both outcomes in the test rows" if ours[key] is None else f"{ours[key]:.3f}"
+                against = "" if baseline.get(key) is None else f" ({baseline[key]:.3f} with no privacy)"
+                yield f"{name:<21}{figure}{against}"
 
 
 def run(

@@ -36,7 +36,7 @@ def coordinate(grid: Grid, run_id: int, training: Training, deployment: Deployme
     with progress.task(f"Training {budget}", 1.0) as advance:
         federation = Federation(grid, run_id, training, advance, deployment)
         release = train(federation)
-    if deployment is None:
+    if deployment is None or release.model.classifier is None:
         return release
     evaluation = evaluate(federation, release).model_dump_json(indent=2).encode()
     held_out = Spending.of(training.limit, federation.charges, release.manifest).hospitals

@@ -5,16 +5,24 @@ CLASSIFIER = 0.28
 SYNTHESIZER = 1 - ROW_COUNT - CLASSIFIER
 # One round of the search for rules. The synthesizer gives up the first, and the classifier any others.
 RULES = 0.019
+# With no classifier, the synthesizer leaves only what all rounds of that search may need.
+SYNTHESIZER_ALONE = 1 - ROW_COUNT - 4.5 * RULES
 # The fewest patients for each unit of noise, by column and with the rarer outcome, that are of any use.
 # The second is 10, and two standard errors of its own noisy estimate.
 LEAST_PER_COLUMN, LEAST_FOR_OUTCOME = 5.0, 14.0
 
 
-def shortage(rows: float, noise: float, columns: int, rarer_share: float) -> str | None:
+def synthesizer_share(*, has_target: bool, searching: bool) -> float:
+    """Of the whole budget, with or without a search for rules."""
+    return SYNTHESIZER - RULES * searching if has_target else SYNTHESIZER_ALONE
+
+
+def shortage(rows: float, noise: float, columns: int, positive_share: float | None) -> str | None:
     """A warning if there is too little data for this ε to give anything of use."""
-    if rows / max(noise, 1) / columns < LEAST_PER_COLUMN:
+    ratio = rows / max(noise, 1)
+    if ratio / columns < LEAST_PER_COLUMN:
         problem = "There are too few patients for so many columns at this ε: the release is mostly noise"
-    elif rows * rarer_share / max(noise, 1) < LEAST_FOR_OUTCOME:
+    elif positive_share is not None and min(positive_share, 1 - positive_share) * ratio < LEAST_FOR_OUTCOME:
         problem = "Too few patients have one of the outcomes for this ε: the classifier is mostly noise"
     else:
         return None

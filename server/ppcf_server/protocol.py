@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from ppcf_fed.data.rules.book import Rulebook
-from ppcf_fed.plugins import registry
+from ppcf_fed.data.outcomes import Classes
+from ppcf_fed.plugins import Classifier, registry
 from ppcf_fed.release.model import LEDGER, Manifest, Model, Procedure, Release
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.settings import MAX_SYNTHETIC_ROWS
-from ppcf_server.budget import ROW_COUNT, RULES, SYNTHESIZER, shortage
+from ppcf_server.budget import ROW_COUNT, shortage, synthesizer_share
+from ppcf_server.classifier.heads import fit_head
 from ppcf_server.discovery.search import can_find_rules, find_rules
 from ppcf_server.federation import Federation
 from ppcf_server.narrowing import widened
@@ -30,7 +31,7 @@ def train(federation: Federation) -> Release:
 
     # 3. The synthesizer learns from noisy sums.
     searching = can_find_rules(oracle)
-    oracle.turn_to_synthesizer(SYNTHESIZER - RULES * searching)
+    oracle.turn_to_synthesizer(synthesizer_share(has_target=schema.target is not None, searching=searching))
     fitted = synthesizer.fit(oracle, POOL_ROWS, random)
     generator = widened(as_generator(fitted, oracle.schema, oracle.encoding), schema, random)
 
@@ -38,26 +39,28 @@ def train(federation: Federation) -> Release:
     oracle.turn_to_rules()
     schema, found = find_rules(oracle, generator, random, undeclared=searching)
 
-    # 5. The classifier learns from synthetic rows, and from more noisy sums.
-    oracle.turn_to_classifier(generator, Rulebook(schema.columns, schema.rules, found, schema.target))
-    learned = as_fitted(learner.fit(oracle, random), schema, oracle.encoding)
-    classifier = learned.classifier
+    # 5. Where there is a target, its models learn from synthetic rows, and from more noisy sums.
+    model, positive = Model(generator=generator, classifier=None, outcomes_from_classifier=False), None
+    if schema.target is not None:
+        oracle.turn_to_classifier(generator, schema.rules_with(found))
+        model = _with_classifier(model, oracle, learner, random)
+    if model.classifier:
+        positive = float(model.classifier.risk(oracle.background).mean())
 
-    federation.noisy_rows = oracle.rows
-    threshold, positive = training.classifier.threshold, float(classifier.risk(oracle.background).mean())
+    federation.noisy_rows, threshold = oracle.rows, training.classifier.threshold
     manifest = Manifest(
         table_schema=schema,
         found_rules=found,
-        threshold=balanced_threshold(positive) if threshold == "balanced" else threshold,
+        threshold=balanced_threshold(positive or 0.5) if threshold == "balanced" else threshold,
         epsilon=training.limit.epsilon,
         delta=training.limit.delta,
         private=training.limit.epsilon is not None and not federation.repeatable_noise,
         unit=federation.unit,
         trust=training.trust,
         colluding=training.colluding,
-        warning=shortage(oracle.rows, oracle.whole_noise, len(schema.columns), min(positive, 1 - positive)),
+        warning=shortage(oracle.rows, oracle.whole_noise, len(schema.columns), positive),
         synthesizer=training.synthesizer.kind,
-        classifier=training.classifier.kind,
+        classifier=model.classifier and training.classifier.kind,
         patients=max(1, round(oracle.patients)),
         procedure=Procedure(
             hospitals=len(federation.members),
@@ -70,16 +73,25 @@ def train(federation: Federation) -> Release:
         or min(round(oracle.patients * oracle.attendance.mean), MAX_SYNTHETIC_ROWS),
         seed=training.seed,
     )
-    # The others' rows keep their own outcomes, so that they are compared as their authors made them.
-    relabelled = training.synthesizer.kind == "dp-ctgan"
-    model = Model(
-        generator=generator,
-        classifier=classifier,
-        outcomes_from_classifier=relabelled,
-        uncertainty=learned.uncertainty,
-    )
     spending = Spending.of(training.limit, federation.charges, manifest)
     return Release(manifest, model, {LEDGER: spending.as_json()})
+
+
+def _with_classifier(
+    model: Model, oracle: PluginOracle, learner: Classifier, random: np.random.Generator
+) -> Model:
+    schema, head = oracle.schema, fit_head(oracle)
+    oracle.budget = oracle.federation.shares_left
+    learned = as_fitted(learner.fit(oracle, random), schema, oracle.encoding)
+    # The others' rows keep their own outcomes, so that they are compared as their authors made them.
+    ours = oracle.federation.training.synthesizer.kind == "dp-ctgan"
+    return Model(
+        generator=model.generator,
+        classifier=learned.classifier,
+        outcomes_from_classifier=ours and isinstance(schema.outcome, Classes),
+        uncertainty=learned.uncertainty,
+        head=head,
+    )
 
 
 def balanced_threshold(mean_risk: float) -> float:

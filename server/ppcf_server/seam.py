@@ -23,6 +23,7 @@ from ppcf_fed.models.tables import Axis, shape
 from ppcf_fed.models.widened import Widened
 from ppcf_fed.plugins import Marginal, NoisyGradient, RiskModel
 from ppcf_fed.privacy.noise import GRID
+from ppcf_server.classifier.responses import risk_response
 from ppcf_server.ctgan.encoder import PUBLIC_BINS, encode, equal_width
 from ppcf_server.federation import Federation
 from ppcf_server.narrowing import narrowed
@@ -118,12 +119,14 @@ class PluginOracle(MarginalOracle):
         return pd.DataFrame({name: cells.encode(codes) for name, cells, codes in columns})
 
     def one_hot(self, cells: "pd.DataFrame") -> Floats:
-        sizes = {name: size for name, size in self.sizes.items() if name != self.schema.target}
+        sizes = {name: size for name, size in self.sizes.items() if name in self.schema.predictor_columns}
         return np.hstack([np.eye(size)[cells[name].to_numpy()] for name, size in sizes.items()])
 
     def labels(self, cells: "pd.DataFrame") -> NDArray[np.bool_]:
         codes = np.zeros((len(cells), len(self.encoding)), np.int64)
-        codes[:, self.schema.target_index] = cells[self.schema.target]
+        for column in self.schema.outcome_columns:  # a band counts as its median
+            own = cells[self.schema.names[column]].to_numpy(np.int64)
+            codes[:, column] = self.encoding[column].at(own, np.full(len(own), 0.5))
         return self.schema.labels(codes)
 
     def gradient(self, model: RiskModel, share: float, clip: float = 1.0) -> NoisyGradient:
@@ -134,7 +137,8 @@ class PluginOracle(MarginalOracle):
         projection = block_diag(np.c_[constant, cells], np.eye(classifier.hidden.shape[1]))
         if projection.shape[1] > MAX_WIDTH or not 1e-6 <= clip <= 1e6:
             raise PluginError(f"gradient: it may have {MAX_WIDTH:,} values, and a clip from 1e-6 to 1e6.")
-        query = Gradient(classifier=classifier, projection=projection, clip=clip)
+        response = risk_response(self.schema, self.background, classifier.risk(self.background))
+        query = Gradient(classifier=classifier, response=response, projection=projection, clip=clip)
         noisy = self.federation.sum(self._role, query, self._spend(share))
         return NoisyGradient(noisy.values / GRID * clip, noisy.sigma / GRID * clip)
 

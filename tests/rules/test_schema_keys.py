@@ -54,4 +54,4 @@ def test_new_keys_are_written_only_when_used():
 def test_the_risk_is_of_any_class_but_the_wanted_one(keys, labels, words):
     schema = three_classes(**keys)
     assert schema.labels(np.array([[0, 0], [0, 1], [0, 2]])).tolist() == labels
-    assert schema.risk_of == words
+    assert schema.outcome.risk_of == words

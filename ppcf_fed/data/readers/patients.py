@@ -103,11 +103,9 @@ def read_patients(
     identity = identity or Identity()
     patient_id = identity.patient_id
     columns: dict[str, Column | Identifier] = dict(schema.columns)
-    outcome = schema.columns[schema.target]
-    assert isinstance(outcome, Category)
+    outcomes = [schema.names[column] for column in schema.outcome_columns]
     if skip_unknown_outcomes:
-        rest = {"categories": (*outcome.categories, "\0"), "other": outcome.other or "\0", "missing": True}
-        columns[schema.target] = outcome.model_copy(update=rest)
+        columns |= {name: _or_unknown(schema.columns[name]) for name in outcomes}
     # The spaces keep these apart from the same column in the schema.
     if site:
         columns[f" {site[0]}"] = Category.model_construct(categories=site[1])
@@ -117,7 +115,7 @@ def read_patients(
     hospital = None if site else hospital_column(sheet.names)
     more = list(filter(None, [patient_id, hospital])) if patient_id else _suspects(sheet, schema, identity)
     drafts_id = schema.draft.patient_id if schema.draft and identity.is_said else None
-    rows, id_cells = _read_with(sheet, columns, [*more, *filter(None, [drafts_id])], schema.target, tolerance)
+    rows, id_cells = _read_with(sheet, columns, [*more, *filter(None, [drafts_id])], outcomes, tolerance)
     if drafts_id in id_cells and drafts_id != patient_id:
         require_counted_apart(_of_each_patient(id_cells, drafts_id, identity), drafts_id, str(table))
     unused, numbered_by = {}, None
@@ -132,7 +130,8 @@ def read_patients(
         unused = _unused_ids(sheet, id_cells)
         require_no_repeats(unused, str(table))
         _require_drafts_id(sheet, schema)
-    known = (rows[:, schema.target_index] < outcome.levels) & ~(np.isnan(rows[:, -1]) & bool(patient_id))
+    ends = np.where(schema.numeric, np.inf, schema.levels)[schema.outcome_columns]
+    known = (rows[:, schema.outcome_columns] < ends).all(axis=1) & ~(np.isnan(rows[:, -1]) & bool(patient_id))
     rows = rows if known.all() else rows[known]
     homes = rows[:, len(schema.columns)].astype(np.int64) if site else np.zeros(len(rows), np.int64)
     ids = rows[:, -1].astype(np.uint64) if patient_id else None
@@ -158,6 +157,14 @@ def _kept_visits(patients: Patients, ids: Hashes, visits: str) -> Ints:
     keys = row_hashes(patients.codes, ids) if visits == "all" else lines if visits == "first" else ~lines
     order = np.lexsort((keys, leaders))
     return order[ranks(leaders, keys)[order] < (MAX_VISITS if visits == "all" else 1)]
+
+
+def _or_unknown(spec: Column) -> Column:
+    """An outcome's column, in which what is not known is read as a blank, or as a last category."""
+    if isinstance(spec, Category):
+        rest = {"categories": (*spec.categories, "\0"), "other": spec.other or "\0"}
+        return spec.model_copy(update=rest | {"missing": True})
+    return spec.model_copy(update={"text": "blank", "missing": True})
 
 
 def _report_breaches(codes: Codes, schema: Schema, source: str) -> None:
@@ -205,7 +212,7 @@ def _read_with(
     sheet: Sheet,
     columns: dict[str, Column | Identifier],
     names: list[str],
-    target: str,
+    needed: list[str],
     tolerance: float | None,
 ) -> tuple[Rows, dict[str, Cells]]:
     """The rows, and the raw cells of some more columns, in one pass over the file."""
@@ -223,7 +230,7 @@ def _read_with(
         training=True,
         lenient=lenient,
         tolerance=tolerance or 0,
-        needed=[target],
+        needed=needed,
     )
     return rows, cells
 

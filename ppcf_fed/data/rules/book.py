@@ -35,11 +35,11 @@ class Rulebook:
         columns: Mapping[str, Column],
         rules: Sequence[str] = (),
         found: Sequence[Found] = (),
-        target: str | None = None,
+        outcome: Sequence[int] = (),
     ) -> None:
         self.names, self.specs = list(columns), list(columns.values())
         self._columns, self._language = columns, Language(columns)
-        self._target = None if target is None else self.names.index(target)
+        self._outcome = set(outcome)
         self.derivations: dict[int, Derivation] = {}
         self.timed: list[Derivation] = []  # formulas of days, which only a file's dates can work out
         self._unlearned: dict[int, list[int]] = {}  # the key of each lookup that has no values yet
@@ -140,7 +140,7 @@ class Rulebook:
 
     def _require_predictors(self, name: str, inputs: list[int]) -> None:
         """A patient's outcome is unknown when the risk is predicted."""
-        if self._target in (self.names.index(name), *inputs):
+        if self._outcome & {self.names.index(name), *inputs}:
             raise ValueError("the target can neither have one nor be in one. Say it under `rules`")
         if not inputs:
             raise ValueError("it names no column. Add one, or remove it")
@@ -167,7 +167,7 @@ class Rulebook:
         self._tests.append((text, condition.columns, found, partial(is_false, condition)))
         # Rows would seldom meet an equation by chance, so one of its terms is worked out from the others.
         for column, expression in self._language.solved(rule):
-            spec, barred = self.specs[column], {column, self._target}
+            spec, barred = self.specs[column], {column, *self._outcome}
             taken = column in self.derivations or spec.formula or spec.lookup
             if not taken and expression.columns and self._ancestors(expression.columns).isdisjoint(barred):
                 self.derivations[column] = Derivation(column, spec, expression, False)

@@ -21,7 +21,7 @@ class Forest:
     def __init__(self, schema: Schema, rows: Codes, seed: int) -> None:
         self._schema, self.classes_ = schema, schema.outcomes
         self._trees = ExtraTreesClassifier(30, random_state=seed % 2**32)
-        self._trees.fit(rows[:, schema.predictors], rows[:, schema.target_index])
+        self._trees.fit(rows[:, schema.predictors], schema.outcome.classify(rows))
 
     def predict_proba(self, patients: pd.DataFrame) -> Floats:
         codes = codes_of(self._schema, patients)[:, self._schema.predictors]

@@ -104,7 +104,7 @@ class Client:
                 "Ask `client.affordable` first."
             )
         self.queries += len(patients)
-        patients = patients.drop(columns=self.schema.target, errors="ignore")
+        patients = patients.drop(columns=[self.schema.target, self.schema.time], errors="ignore")
         return list(self._ask(patients, min(k, self.policy.max_k), **limits)) if len(patients) else []
 
     def answers(self, patients: Codes, k: int) -> Answers:

@@ -32,7 +32,7 @@ def attack(
     target: Provider,
     members: Any,
     outsiders: Any,
-    attacks: Any = ("membership", "linkage"),
+    attacks: Any = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Findings:
     """Attack a release or an `Explainer`, under its own policy. The figures are not private.
@@ -42,6 +42,7 @@ def attack(
         members: The table that it was trained on, as a frame or a path.
         outsiders: Other patients from the same population.
         attacks: As a scenario's `attacks`. A list may also hold instances of your own attacks.
+            By default membership, and linkage if there is a target.
         settings: A scenario's dotted keys, such as `seed`. Shadow runs follow them, and else the manifest.
 
     Example:
@@ -49,6 +50,8 @@ def attack(
     """
     if not isinstance(target, Provider):
         raise InputError("target: give what `ppcf_fed.fit` or `ppcf_fed.load` returned, or an Explainer.")
+    if attacks is None:
+        attacks = ["membership", "linkage"] if target.schema.target else ["membership"]
     with trained_alike(target.release) as keys:
         return _attack(target, members, outsiders, attacks, keys, dict(settings or {}))
 
@@ -77,12 +80,13 @@ def _attack(
         "explanations": target.policy.model_dump(),
     }
     scenario = load_scenario(keys, settings.items())
-    if target.task.outside:
+    outside = target.task.outside if target.schema.target else None
+    if outside:
         terms = scenario.explanations.model_copy(update={"model": OWN})
         scenario = scenario.model_copy(update={"explanations": terms})
     cohort = load_cohort(scenario)
     hospitals = groups(scenario, cohort.hospitals)[0]
     require_rows(hospitals, cohort.test)
-    stage = Stage(scenario, target.release, hospitals, cohort.test, target.task.outside)
+    stage = Stage(scenario, target.release, hospitals, cohort.test, outside)
     with progress.shown(enabled=False):
         return Findings(attack_metrics(stage, scenario.attacks.built() | own))

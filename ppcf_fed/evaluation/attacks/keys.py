@@ -4,6 +4,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import BeforeValidator, Field
 
+from ppcf_fed.data.schema import Schema
 from ppcf_fed.policy import MAX_K
 
 Variant = TypeVar("Variant")
@@ -14,3 +15,9 @@ Variants = Annotated[
     BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
     Field(min_length=1),
 ]
+
+
+def require_answers(schema: Schema) -> None:
+    """For an attack on a model's answers."""
+    if schema.target is None:
+        raise ValueError("without a target there are no answers to attack. Use membership, property or audit")

@@ -1,7 +1,7 @@
 """What a sweep shows, in sentences. None claims a difference whose interval includes zero."""
 
 from ppcf_fed.evaluation.reports.findings import Gain, by_trust
-from ppcf_fed.evaluation.reports.measures import AUC, DISTANCE, Measure
+from ppcf_fed.evaluation.reports.measures import HEADLINES, Measure
 from ppcf_fed.evaluation.reports.panel import EPSILON, TRUST, Panel
 from ppcf_fed.evaluation.reports.results import Estimate, Result, by_seed, difference, mean_of, paired
 
@@ -75,9 +75,9 @@ def smallest_epsilon(by_epsilon: dict[str, Estimate], tolerated: float) -> str |
 
 
 def answers(panel: Panel) -> list[str]:
-    """What a sweep's report starts with: a paragraph for the classifier, and one for the synthetic rows."""
+    """What a sweep's report starts with: a paragraph for each headline figure that its runs have."""
     paragraphs = []
-    for measure in (AUC, DISTANCE):
+    for measure in HEADLINES:
         if panel.across == EPSILON and (by_epsilon := losses(panel, panel.lead, measure)):
             paragraphs.append(_enough(panel, measure, by_epsilon))
         elif panel.varies(measure.path):

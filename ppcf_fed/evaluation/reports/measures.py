@@ -1,5 +1,6 @@
 """The figures that a sweep's report follows from run to run."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -12,6 +13,12 @@ class Measure:
     spans: tuple[float, ...] = ()  # values that its axis takes in, unless its title names a difference
     losses: tuple[float, ...] = ()  # against no privacy, for each of which a sweep names the smallest ε
     sign: int = 1  # -1 if lower is better
+    bounds: tuple[float, float] = (0, 1)  # beyond which no interval is drawn
+
+    @property
+    def heading(self) -> str:
+        """For a column of a table."""
+        return self.axis.partition(" (")[0].removeprefix("Test ")
 
 
 AUC = Measure("AUC", "Test AUC (higher is better)", ("classifier", "auc"), losses=(0.01, 0.02, 0.05))
@@ -23,9 +30,34 @@ DISTANCE = Measure(
     losses=(0.01, 0.02, 0.05),
     sign=-1,
 )
-MEASURES = [
+# A sweep leads with those of these that its runs have.
+HEADLINES = [
+    Measure(
+        "the log loss",
+        "Log loss (lower is better)",
+        ("classifier", "log_loss"),
+        losses=AUC.losses,
+        sign=-1,
+        bounds=(0, math.inf),
+    ),
+    Measure(
+        "R²", "Test R² (higher is better)", ("classifier", "r2"), losses=AUC.losses, bounds=(-math.inf, 1)
+    ),
+    Measure(
+        "concordance", "Concordance (higher is better)", ("classifier", "concordance"), losses=AUC.losses
+    ),
     AUC,
     DISTANCE,
+]
+MEASURES = [
+    *HEADLINES,
+    Measure(
+        "the gap in survival",
+        "Kaplan-Meier gap (lower is better)",
+        ("synthetic", "survival_gap"),
+        ".1%",
+        sign=-1,
+    ),
     Measure(
         "the share of sound answers",
         "Sound answers (higher is better)",
@@ -43,6 +75,7 @@ AUDIT = Measure(
     "The audit's lower bound on ε",
     ("attacks", "audit", "epsilon_lower_bound"),
     ".2f",
+    bounds=(0, math.inf),
 )
 ATTACKS = [
     MEMBERSHIP,

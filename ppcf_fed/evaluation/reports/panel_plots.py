@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from ppcf_fed.evaluation.reports import claims
-from ppcf_fed.evaluation.reports.measures import AUDIT, LIMITS, Measure
+from ppcf_fed.evaluation.reports.measures import LIMITS, Measure
 from ppcf_fed.evaluation.reports.panel import KEY_NAMES, TRUST, Panel
 from ppcf_fed.evaluation.reports.plots import Line, Plot, Point, Scale, linear_scale, log_scale
 from ppcf_fed.evaluation.reports.results import Estimate, Result, by_seed, difference, paired
@@ -99,8 +99,10 @@ def _plot(panel: Panel, title: str, measure: Measure, curves: Curves) -> Plot:
     points = [point for line in lines for point in line.points]
     low, high = min(p.y for p in points), max(p.y for p in points)
     room = max(high - low, 0.02) / 2  # a very wide interval is cut off, so that the means stay readable
-    top = math.inf if measure == AUDIT else 1
-    ends = [min(max(end, low - room, 0), high + room, top) for p in points for end in p.interval or [p.y]]
+    bottom, top = measure.bounds
+    ends = [
+        min(max(end, low - room, bottom), high + room, top) for p in points for end in p.interval or [p.y]
+    ]
     heights = linear_scale(measure.axis, [*ends, *measure.spans], percent="%" in measure.style)
     return Plot(title, _scale(panel), heights, lines)
 

@@ -41,7 +41,7 @@ def write_run_report(folder: Path, provider: Provider, metrics: dict[str, Any]) 
         purposes=PURPOSES,
         metrics=metrics,
         classifier=classifier,
-        examples=examples(provider),
+        examples=examples(provider) if provider.schema.target else [],
         attacks=attacks,
         verdict=verdict,
         caveat=wording.CAVEAT,

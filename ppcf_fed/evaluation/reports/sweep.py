@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ppcf_fed.evaluation.reports import attacks, claims, findings, grid, panel_plots
-from ppcf_fed.evaluation.reports.measures import ATTACKS, AUC, DISTANCE, FIDELITY, MEASURES
+from ppcf_fed.evaluation.reports.measures import ATTACKS, FIDELITY, HEADLINES, MEASURES, Measure
 from ppcf_fed.evaluation.reports.page import write_page
 from ppcf_fed.evaluation.reports.panel import EPSILON, TRUST, Panel, is_number
 from ppcf_fed.evaluation.reports.results import Result, difference, grouped, mean_of
@@ -31,8 +31,8 @@ def write_sweep_report(folder: Path, name: str, results: list[Result], earlier_r
         panels=_release_panels(results),
         attack_panels=_panels(done, _varied(results)),
         outside=not all(run.variant.scenario.explanations.of_release for run in done),
-        measures=MEASURES,
-        with_losses=(AUC, DISTANCE),
+        measures=[measure for measure in MEASURES if _has(done, measure)],
+        with_losses=[measure for measure in HEADLINES if _has(done, measure)],
         attack_measures=[measure for measure in ATTACKS if mean_of(done, *measure.path)],
         fidelity=FIDELITY,
         attacks=attacks,
@@ -63,6 +63,12 @@ def sweep_verdict(results: list[Result]) -> Verdict | None:
         if "attacks" in run.metrics
     ]
     return verdict_over(runs) if runs else None
+
+
+def _has(results: list[Result], measure: Measure) -> bool:
+    """Whether it is a figure of these runs' kind of outcome."""
+    section, key = measure.path
+    return any(key in result.metrics.get(section, ()) for result in results)
 
 
 def _varied(results: list[Result]) -> list[str]:

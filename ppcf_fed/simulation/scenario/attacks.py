@@ -126,6 +126,10 @@ class Attacks(Section):
 
     def check(self, schema: Schema, explanations: Explanations, *, has_test: bool) -> None:
         """That the attacks fit the rest of the scenario."""
+        if schema.target is None and (self.over == "http" or not explanations.of_release):
+            raise ValueError(
+                "without a target there are no answers. Remove `explanations` and `attacks.over`"
+            )
         if self.over == "http" and explanations.baseline:
             raise ValueError("attacks.over: a baseline is never served over HTTP. Use `process`")
         if explanations.model_file and not self.names():

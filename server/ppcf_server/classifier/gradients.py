@@ -7,45 +7,62 @@ the best weights. The weights are the posterior mean given all readings, so ther
 from contextlib import suppress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ppcf_fed.federation.messages import MAX_WIDTH, Gradient
+from ppcf_fed.federation.responses import Response
 from ppcf_fed.federation.transport import coarse
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.classifier import influence, sigmoid
 from ppcf_fed.privacy.noise import GRID
 from ppcf_server.classifier.design import Design
 from ppcf_server.classifier.posterior import Posterior, Reading, posterior
+from ppcf_server.classifier.responses import risk_response
 from ppcf_server.classifier.tuned import (
     CAUTION,
     CLIP_QUANTILE,
+    LEAST_DISPERSION,
     LEAST_EFFORT,
     LONGEST_STEP,
     STEPS,
     SYNTHETIC_WORTH,
 )
 from ppcf_server.federation import BudgetSpentError
-from ppcf_server.oracle import MarginalOracle
+from ppcf_server.seam import PluginOracle
 
 PURPOSE = "classifier"
 TINY = 1e-12
 
 
 def corrected_weights(
-    oracle: MarginalOracle, design: Design, inputs: Floats, labels: NDArray[np.bool_]
+    oracle: PluginOracle,
+    design: Design,
+    inputs: Floats,
+    share: float,
+    fixed: Response | None = None,
+    steps: int = STEPS,
 ) -> tuple[Floats, Posterior]:
-    """Spends all of the budget that is left. `inputs` and `labels` are the synthetic rows'."""
-    federation, share = oracle.federation, oracle.federation.shares_left
-    full_sigma = max(federation.sigma(share), 0.01)
-    weights = fit_logistic(inputs, labels + CAUTION * (labels.mean() - labels), oracle.rows / len(inputs))
+    """Spends this `share` on the risk, or on a `fixed` response. `inputs` are the synthetic rows'."""
+    federation, schema, synthetic = oracle.federation, oracle.schema, oracle.background
+
+    def respond(risks: Floats) -> tuple[Response, Floats, Floats]:
+        """With each synthetic row's label, and the patients that it stands for."""
+        response = fixed or risk_response(schema, synthetic, risks)
+        labels, counts = response.of(schema, synthetic, risks)
+        return response, labels, (counts + TINY) * oracle.rows / len(inputs)
+
+    _, labels, per_row = respond(np.full(len(inputs), np.clip(schema.labels(synthetic).mean(), 0.01, 0.99)))
+    cautious = labels + CAUTION * (np.average(labels, weights=per_row) - labels)
+    weights = fit_logistic(inputs, cautious, per_row)
+    full_sigma = max(federation.sigma(share or oracle.budget), 0.01)
     readings: list[Reading] = []
     covariance = np.eye(len(weights))
     with suppress(BudgetSpentError):
-        for step in range(STEPS + 1):
-            risks, per_row = sigmoid(inputs @ weights), oracle.rows / len(inputs)
-            curvature = _curvature(inputs, risks, per_row)
-            precision = oracle.rows * np.mean(risks * (1 - risks)) / full_sigma**2
-            directions = _directions(curvature, covariance, precision * (1 - max(step - 1, 0) / STEPS))
+        for step in range(steps + 1 if share else 1):
+            risks = sigmoid(inputs @ weights)
+            response, labels, per_row = respond(risks)
+            curvature, variance = _curvature(inputs, risks, per_row), float(per_row @ (risks * (1 - risks)))
+            precision = variance / full_sigma**2
+            directions = _directions(curvature, covariance, precision * (1 - max(step - 1, 0) / steps))
             projected = inputs @ directions
             norms = np.linalg.norm(projected, axis=1)
             # With little noise, little need be clipped.
@@ -55,15 +72,22 @@ def corrected_weights(
             if step:
                 # To save bytes, it is only as exact as the noise lets it matter.
                 projection = coarse(design.basis @ directions, 5 + int(np.log2(1 + precision) / 2))
-                query = Gradient(classifier=design.classifier(weights), projection=projection, clip=clip)
-                noisy = federation.sum(PURPOSE, query, share / STEPS)
+                query = Gradient(
+                    classifier=design.classifier(weights),
+                    response=response,
+                    projection=projection,
+                    clip=clip,
+                )
+                noisy = federation.sum(PURPOSE, query, share / steps)
                 gradient, sigma = noisy.values / GRID * clip, max(noisy.sigma / GRID, 0.01) * clip
             else:
                 gradient = kept * (risks - labels) @ projected
                 sigma = full_sigma * clip / SYNTHETIC_WORTH**0.5
             slope = (projected.T * (kept * risks * (1 - risks))) @ inputs
             readings.append(Reading(weights, gradient, slope, sigma))
-            belief = posterior(readings, curvature, design.families)
+            # A label between 0 and 1 varies less than a coin does: Var y = r(1 - r) - E y(1 - y).
+            dispersion = max(1 - float(per_row @ (labels * (1 - labels))) / variance, LEAST_DISPERSION)
+            belief = posterior(readings, curvature / dispersion, design.families)
             covariance = belief.covariance
             # Newton's method overshoots from far away.
             change = np.sqrt(np.mean((inputs @ (belief.mean - weights)) ** 2))
@@ -77,7 +101,7 @@ def _curvature(inputs: Floats, risks: Floats, weights: Floats | float) -> Floats
     return np.asarray(scaled.T @ scaled)
 
 
-def fit_logistic(inputs: Floats, labels: Floats, per_row: float) -> Floats:
+def fit_logistic(inputs: Floats, labels: Floats, per_row: Floats | float) -> Floats:
     """Logistic regression under a standard normal prior, by Newton's method: w -= (H + I)⁻¹ (g + w)."""
     weights = np.zeros(inputs.shape[1])
     for _ in range(7):

@@ -20,7 +20,7 @@ class CorrectedClassifier:
         if options.kind == "mlp" or (options.kind == "auto" and oracle.interactions_possible):
             design = with_interactions(schema, design, synthetic, random, always=options.kind == "mlp")
         inputs = design.inputs(synthetic)
-        weights, belief = corrected_weights(oracle, design, inputs, schema.labels(synthetic))
+        weights, belief = corrected_weights(oracle, design, inputs, oracle.federation.shares_left)
         constraints = rises(schema, design.features, design.basis)
         weights = nearest_obeying(weights[None], belief.covariance, constraints)[0]
         balanced = options.threshold == "balanced"

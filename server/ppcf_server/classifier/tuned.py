@@ -29,6 +29,12 @@ SLOPE_ERROR = 0.2  # the relative error of the synthetic rows' curvature
 LONGEST_STEP = 1.2  # in log-odds, as a root mean square over the rows
 CAUTION = 0.03  # how far the first fit's labels are drawn to their mean, lest it start overconfident
 LEAST_EFFORT = 0.05  # that goes to a direction which seems settled already
+LEAST_DISPERSION = 0.02  # of a number's variance about its mean, over that of a coin
+
+# A number's mean and the odds of classes. These were chosen on nhanes, readmission and the stroke trial.
+FOR_MEAN, FOR_CLASSES = 0.55, 0.75  # of the classifier's budget, at most
+TRIMMED = 0.002  # the share of patients at each end of a number who count as less extreme than they are
+MOST_CORRECTED, CLASS_STEPS = 4, 2  # classes that get gradients, and how many each gets
 
 # The forecast of another run. These were fitted to pairs of releases of nhanes, stroke, adult and gusto
 # at ε = 1, so that as many answers last as say that they will.

@@ -127,7 +127,8 @@ def encode_publicly(
 ) -> tuple[Encoding, list[Measurement]]:
     """Cells of equal width, which cost nothing. Any share of the budget goes to counting the outcomes."""
     encoding = equal_width(schema, PUBLIC_BINS)
-    outcomes = (Axis.cut_at(schema.target_index, encoding[schema.target_index].edges[:-1]),)
+    column = [*schema.outcome_columns, 0][0]
+    outcomes = (Axis.cut_at(column, encoding[column].edges[:-1]),)
     return encoding, oracle.measure(PURPOSE, [outcomes], np.ones(1), share) if share else []
 
 

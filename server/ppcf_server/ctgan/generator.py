@@ -8,7 +8,7 @@ import torch
 from scipy.linalg import block_diag
 from torch import Tensor, nn
 
-from ppcf_fed.data.schema import Column, Number, Schema
+from ppcf_fed.data.schema import Category, Column, Number, Schema
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.encoding import Cells, Encoding, offsets
 from ppcf_fed.models.generator import Generator
@@ -50,7 +50,10 @@ class Ensemble(nn.Module):
 
     def __init__(self, schema: Schema, encoding: Encoding, plan: Plan) -> None:
         super().__init__()
-        frequencies = encoding[schema.target_index].mass if plan.recipe.conditional else np.ones(1)
+        conditional = plan.recipe.conditional and isinstance(
+            schema.columns.get(schema.target or ""), Category
+        )
+        frequencies = encoding[schema.target_index].mass if conditional else np.ones(1)
         # A rare outcome gets more codes than its share, as CTGAN trains on it more often than its share.
         codes = np.maximum(8, np.rint(plan.components * frequencies**0.5 / np.sum(frequencies**0.5)))
         outcomes = torch.from_numpy(np.repeat(np.arange(len(codes)), codes.astype(int)))
@@ -67,7 +70,7 @@ class Ensemble(nn.Module):
         self.frequencies = nn.Parameter(_tensor(np.tile(np.log(frequencies), (plan.members, 1))))
         self.same_column = _tensor(block_diag(*(np.ones((cells.size, 1)) for cells in encoding)))
         self.barred = torch.zeros(len(outcomes), len(logs))
-        if plan.recipe.conditional:
+        if conditional:
             start = int(offsets(encoding)[schema.target_index])
             self.barred[:, start : start + len(frequencies)] = 100 * (self.condition - 1)
 

@@ -55,7 +55,7 @@ class Refinement:
         # A link's factors are steps, which would show in a number whose cells are bands.
         discrete = [c for c in columns if encoding[c].are_values and encoding[c].size <= MOST_LINKED_CELLS]
         first = dict.fromkeys(
-            [oracle.schema.target_index, *focus, *(c for c in columns if c not in discrete)]
+            [*oracle.schema.outcome_columns, *focus, *(c for c in columns if c not in discrete)]
         )
         mixture = trainer.generator
         self._linkable = [c for c in discrete if c not in first]

@@ -97,7 +97,8 @@ def _query(
         column_features(spec, cells, independent.weights @ chances, rarest, most)
         for spec, cells, chances in zip(schema.specs, encoding, independent.by_column, strict=True)
     ]
-    parts[schema.target_index] *= tuning.WITH_OUTCOME**0.5
+    for column in schema.outcome_columns:
+        parts[column] *= tuning.WITH_OUTCOME**0.5
     axes = [Axis.cut_at(column, cells.edges[:-1]) for column, cells in enumerate(encoding)]
 
     def scaled(scale: float) -> Moments:

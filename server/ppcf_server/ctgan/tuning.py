@@ -35,7 +35,7 @@ VERY_LONG_LIST, MOST_FOR_LISTS = 80, 0.8  # such lists raise that round's part, 
 
 # The wide discriminators. These five are in proportion to their parts of the share.
 SINGLES, CLOSE = {1_000: 0.22, 3_000: 0.18}, {1_000: 0.14, 3_000: 0.3}
-TRIPLES, FOCUS, SURVEY = 0.04, 0.6, 0.5
+TRIPLES, FOCUS, SURVEY, EVENT_TIMES = 0.04, 0.6, 0.5, 0.2
 CLOSE_PER_COLUMN = 2.0  # marginals in the close round
 FOCUS_DISTANCE = 10.0  # how many times a misfit counts in choosing them, in a pair with a focus
 

@@ -40,12 +40,12 @@ def train_wide(
     random: np.random.Generator,
 ) -> bool:
     """Fits the generator, and tells whether some pair of columns bears on the outcome beyond its parts."""
-    schema, target = oracle.schema, oracle.schema.target_index
+    schema, target = oracle.schema, oracle.schema.outcome_columns[:1]
 
     @cache
     def axis(column: int, groups: int) -> Axis:
         cells, spec = trainer.encoding[column], schema.specs[column]
-        whole = column == target or (column in focus and isinstance(spec, Category))
+        whole = column in (*target, *focus) and isinstance(spec, Category)
         merged = merge_cells(spec, cells, GROUPS[0] if whole else groups)
         return Axis(column=column, starts=cells.edges[:-1], groups=merged, centred=bool(merged.any()))
 
@@ -63,13 +63,15 @@ def train_wide(
     # First a coarse look at each column, at each with a focus, and at how each pair bears on the outcome.
     pairs: list[Clique] = list(combinations(range(len(schema.columns)), 2))
     focused = [pair for pair in pairs if set(pair) & set(focus)]
-    triples = [(target, *pairs[i]) for i in random.permutation(len(pairs)) if target not in pairs[i]][
-        :MOST_TRIPLES
-    ]
+    shuffled = (pairs[i] for i in random.permutation(len(pairs)))
+    triples = [(*target, *pair) for pair in shuffled if target and target[0] not in pair][:MOST_TRIPLES]
     singles: list[Table] = [(axis(column, SINGLE_GROUPS),) for column in range(len(schema.columns))]
     ratio = signal_to_noise(oracle.rows, oracle.whole_noise)
     for_singles, for_close = tuning.at(ratio, tuning.SINGLES), tuning.at(ratio, tuning.CLOSE)
     kinds = [(len(focused), tuning.FOCUS), (len(triples), tuning.TRIPLES), (len(singles), for_singles)]
+    if schema.time:  # a survival curve needs the events in each cell of the time
+        singles.append(tuple(Axis.cut_at(c, trainer.encoding[c].edges[:-1]) for c in schema.outcome_columns))
+        kinds.append((1, tuning.EVENT_TIMES))
     importance = np.concatenate([np.full(count, part / max(count, 1)) for count, part in kinds])
     whole = importance.sum() + tuning.SURVEY + for_close
     share = plan.wide * importance.sum() / whole
@@ -95,7 +97,7 @@ def train_wide(
     distances = np.array([survey.distances[pair] for pair in pairs])
     distances *= np.where(np.isin(pairs, focus).any(axis=1), tuning.FOCUS_DISTANCE, 1)
     distances = np.r_[distances, beyond_pairs] + 1e-9
-    most = np.clip((distances > 1e-9).sum(), 1, int(tuning.CLOSE_PER_COLUMN * len(singles)))
+    most = np.clip((distances > 1e-9).sum(), 1, int(tuning.CLOSE_PER_COLUMN * len(schema.columns)))
     chosen = np.argsort(-distances, kind="stable")[:most]
     importance, share = np.sqrt(distances[chosen]), plan.wide * for_close / whole
     close = cut([cliques[index] for index in chosen], importance, share, tuning.CLOSE_SIGMAS)
@@ -105,9 +107,11 @@ def train_wide(
     return any(chance * len(of_triples) < FALSE_ALARM for chance in chances)
 
 
-def _escape_traps(trainer: GeneratorTrainer, plan: Plan, target: int) -> None:
+def _escape_traps(trainer: GeneratorTrainer, plan: Plan, target: list[int]) -> None:
     """An outcome such as `a xor b` can trap all components in one of its modes. A fresh start escapes."""
-    watched = [m for m in trainer.measurements if len(m.table) == 1 or target in (a.column for a in m.axes)]
+    watched = [
+        m for m in trainer.measurements if len(m.table) == 1 or any(a.column in target for a in m.axes)
+    ]
     for _ in range(RESTARTS):
         generator = trainer.generator
         gaps = (np.abs(m.shares - generator.table(m.axes)).max() - 5 * m.sigma for m in watched)

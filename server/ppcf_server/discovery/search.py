@@ -4,7 +4,6 @@ from itertools import islice
 
 import numpy as np
 
-from ppcf_fed.data.rules.book import Rulebook
 from ppcf_fed.data.rules.found import Found
 from ppcf_fed.data.rules.keeping import Sampler, draw_keeping
 from ppcf_fed.data.rules.rule import Mask
@@ -160,7 +159,7 @@ def _distinct(schema: Schema, confirmed: list[Found], shuffled: Codes) -> tuple[
     book = schema.rulebook
     for found in confirmed:
         try:
-            wider = Rulebook(schema.columns, schema.rules, [*taken, found], schema.target)
+            wider = schema.rules_with([*taken, found])
         except ValueError:  # its column is derived already, or it would close a circle
             continue
         rule, rows = wider.rules[-1], book.derive(shuffled)

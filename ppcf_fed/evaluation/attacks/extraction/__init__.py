@@ -9,7 +9,7 @@ from ppcf_fed.data.schema import Name as Name
 from ppcf_fed.data.schema import Schema as Schema
 from ppcf_fed.errors import suggest as suggest
 from ppcf_fed.evaluation.attacks.extraction.report import finding
-from ppcf_fed.evaluation.attacks.keys import K, Variants
+from ppcf_fed.evaluation.attacks.keys import K, Variants, require_answers
 from ppcf_fed.plugins.attacks import Finding
 from ppcf_fed.settings import Section
 
@@ -35,6 +35,9 @@ class Extraction(Section):
         if self.queries * self.k > MOST_ANSWERS:
             raise ValueError(f"queries times k is over {MOST_ANSWERS:,}. Lower one")
         return self
+
+    def check(self, schema: Schema) -> None:
+        require_answers(schema)
 
     def run(self, stage: "Stage") -> Finding:
         from ppcf_fed.evaluation.attacks.extraction.game import play  # slow to import

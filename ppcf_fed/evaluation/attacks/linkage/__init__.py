@@ -7,7 +7,7 @@ from pydantic import Field
 from ppcf_fed.data.schema import Category as Category
 from ppcf_fed.data.schema import Name, Schema
 from ppcf_fed.errors import suggest
-from ppcf_fed.evaluation.attacks.keys import K, Variants
+from ppcf_fed.evaluation.attacks.keys import K, Variants, require_answers
 from ppcf_fed.evaluation.attacks.linkage.report import finding
 from ppcf_fed.plugins.attacks import Finding
 from ppcf_fed.settings import Section
@@ -28,6 +28,7 @@ class Linkage(Section):
     """The column that `inference` must find out. By default, each in turn."""
 
     def check(self, schema: Schema) -> None:
+        require_answers(schema)
         if self.hidden and self.hidden not in (known := schema.predictor_columns):
             raise ValueError(f"hidden: answers have no {self.hidden!r}. {suggest(self.hidden, known)}")
 

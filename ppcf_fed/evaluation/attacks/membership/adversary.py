@@ -127,9 +127,7 @@ class Adversary:
     def thesis(self) -> Floats:
         """As `shadow`, with the provider's own answers and decisions as the shadows' data."""
         (rows, wanted), schema = self._answers.labelled(), self._client.schema
-        flagged = wanted == schema.wanted_decision
-        positive = schema.outcomes.index(schema.positive)
-        rows[:, schema.target_index] = np.where(flagged, positive, int(not positive))
+        rows[:, schema.outcome_columns] = schema.outcome.examples(wanted == schema.wanted_decision)
         rows = np.random.default_rng(self._seed).permutation(np.unique(rows, axis=0))[: len(self._candidates)]
         return shadow_scores(train_shadows(self._train, self._population, rows, 1, self._seed), self._signals)
 

@@ -26,7 +26,7 @@ def play(stage: Stage, settings: Membership) -> Figures:
     adversary = Adversary(
         client, candidates, stage.shadow_clients, settings.shadows, settings.k, stage.scenario.seed
     )
-    guesses = {name: VARIANTS[name](adversary) for name in settings.variants or VARIANTS}
+    guesses = {name: VARIANTS[name](adversary) for name in settings.chosen(stage.schema)}
     rates = np.geomspace(1 / each, 1, 25)  # too few thresholds to show single patients
 
     def score(scores: Floats, chosen: Mask) -> Figures:

@@ -22,7 +22,7 @@ class Property(Section):
     variants: Variants[Literal["cohort", "hospital", "hospital-sums"]] | None = None
     """The variants to run. By default, all."""
     column: Name | None = None
-    """The column of categories that defines the kind. By default, the target."""
+    """The column of categories that defines the kind. By default, the target, or else the first."""
     category: Name | None = None
     """The kind's category. By default, the positive outcome, or else the column's first."""
     shadows: Annotated[int, Field(ge=8, le=1_000)] = 16
@@ -30,12 +30,14 @@ class Property(Section):
 
     def subject(self, schema: Schema) -> tuple[str, str]:
         """The column and category whose share is guessed. By default, the positive outcome."""
-        column = self.column or schema.target
         known = {name: spec for name, spec in schema.columns.items() if isinstance(spec, Category)}
+        column = self.column or (schema.target if schema.target in known else next(iter(known), None))
+        if column is None:
+            raise ValueError("the schema has no column of categories to define a kind of patient")
         if column not in known:
             raise ValueError(f"column: {column!r} is not a column of categories. {suggest(column, known)}")
         categories = known[column].categories
-        category = self.category or (schema.positive if column == schema.target else categories[0])
+        category = self.category or (schema.positives if column == schema.target else categories)[0]
         if category not in categories:
             raise ValueError(f"category: {column} has no {category!r}. {suggest(category, categories)}")
         return column, category
