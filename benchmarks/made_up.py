@@ -62,6 +62,12 @@ def tables(rows: int = 10_000) -> Iterator[tuple[str, pd.DataFrame, dict[str, An
         "crossed": 2.2 * np.sign(age) * np.sign(weight),
         "product": 4 * age * weight,
         "reversal": 3 * age * (2 * smoker - 1),
+        "three-crossed": 2.2 * np.sign(age) * np.sign(weight) * (2 * smoker - 1),
+        "three-product": -1 + 0.5 * age + 2 * age * weight * (2 * smoker - 1),
+        "three-numbers": 3 * age * weight * (frame.pressure - 130) / 16,
+        "three-parity": -1
+        + 0.6 * age
+        + 1.5 * (2 * (smoker ^ (frame.sex == "male") ^ (frame.ward < "D")) - 1),
     }
     for name, log_odds in outcomes.items():
         yield name, with_outcome(frame, log_odds), schema

@@ -57,7 +57,7 @@ def fit(
         delta: By default 1e-6.
         settings: A scenario's dotted keys for its tables and training, such as `data.patient_id`.
         synthesizer: A built-in's or a plug-in's name, or your own class or instance.
-        classifier: Likewise.
+        classifier: Likewise, or a function of `(inputs, outputs)` that builds your own PyTorch network.
         progress: Whether to show a bar on standard error.
 
     Returns:
@@ -137,8 +137,10 @@ def _by_name(tables: Any, alone: str = "hospital-1") -> dict[str, Any]:
 def _named(kind: registry.Kind, plugin: Any, stack: ExitStack) -> str | None:
     if plugin is None or isinstance(plugin, str):
         return plugin
-    if not callable(getattr(plugin, "fit", None)):
-        raise InputError(f"{kind[:-1]}: give a name, or a class with a `fit` as in docs/plugins.md.")
+    networks = kind == "classifiers"
+    if not callable(getattr(plugin, "fit", None)) and not (networks and registry.is_network(plugin)):
+        other = " For a network, give `lambda inputs, outputs: torch.nn.Sequential(...)`." * networks
+        raise InputError(f"{kind[:-1]}: give a name, or a class with a `fit` as in docs/plugins.md.{other}")
     return stack.enter_context(registry.lent(kind, plugin))
 
 

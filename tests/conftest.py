@@ -5,7 +5,8 @@ from hypothesis import settings
 
 import ppcf_fed
 from ppcf_fed.cli import main
-from tests.support import patients, record, scenario_for
+from ppcf_fed.plugins import registry
+from tests.support import patients, record, scenario_for, two_layers
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
@@ -24,9 +25,21 @@ def recording(table):
 
 
 @pytest.fixture(scope="session")
+def network_recording(table):
+    with registry.lent("classifiers", two_layers) as kind:
+        return record(scenario_for(table, privacy={"noise_seed": 1}, classifier={"kind": kind}))
+
+
+@pytest.fixture(scope="session")
 def quickstart(tmp_path_factory):
     out = tmp_path_factory.mktemp("quickstart")
     return ppcf_fed.run("quickstart", out, {"privacy.noise_seed": 0}, progress=False)
+
+
+@pytest.fixture
+def hasty_network(monkeypatch):
+    monkeypatch.setattr("ppcf_server.classifier.network.FIRST_STEPS", 30)
+    monkeypatch.setattr("ppcf_server.classifier.network.LATER_STEPS", 1)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from ppcf_fed.federation.messages import RoundRequest
 from ppcf_fed.federation.runtimes.local import DirectGrid, Nodes
 from ppcf_fed.federation.transport import from_content
 from ppcf_fed.frozen import unpack
+from ppcf_fed.models.networks import dense
 from ppcf_fed.simulation.cohort import load_cohort
 from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts, losses
 from ppcf_fed.simulation.scenario import load_scenario
@@ -78,3 +79,7 @@ def independent_epsilon(entries, delta):
 
 def files(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in sorted(folder.rglob("*")) if p.is_file()}
+
+
+def two_layers(inputs, outputs):
+    return dense([inputs, 32, 16, outputs], glorot=False)

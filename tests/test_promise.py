@@ -1,6 +1,7 @@
 """The promise, checked on the messages of whole runs. Each check is also shown to catch a planted fault."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,16 @@ from ppcf_clients.statistics import statistic
 from ppcf_clients.summands import summand
 from ppcf_fed.data.schema import MAX_COLUMNS, MAX_DIGITS
 from ppcf_fed.data.visits import Visits
-from ppcf_fed.federation.messages import MAX_MAGNITUDE, Gradient, Sum, Summand, TrainCritic
+from ppcf_fed.evaluation.attacks.audit.checks import extreme_rows
+from ppcf_fed.federation.messages import (
+    MAX_MAGNITUDE,
+    Gradient,
+    NetworkGradient,
+    Sum,
+    Summand,
+    TrainCritic,
+    TreeGradient,
+)
 from ppcf_fed.federation.transport import from_record
 from ppcf_fed.frozen import unpack
 from ppcf_fed.models.classifier import Classifier
@@ -187,6 +197,32 @@ def test_that_check_catches_missing_clipping(recording, table, tmp_path, monkeyp
     moves = largest_moves(recording, table, tmp_path)
     assert moves["classifier"] > 1.01
     assert moves["deep discriminators"] > 1
+
+
+@pytest.mark.parametrize("kind", [NetworkGradient, TreeGradient])
+def test_a_networks_and_the_trees_gradients_keep_to_their_sensitivity(network_recording, kind, monkeypatch):
+    schema, codes = network_recording.scenario.data.table_schema, network_recording.cohort.pooled[:60]
+    codes = np.r_[extreme_rows(schema, np.random.default_rng(0)), codes]
+    task = [task for task in tasks(network_recording, Sum) if isinstance(task.query, kind)][-1]
+
+    def largest_move():
+        fewer = np.array([unnoised(task, np.delete(codes, row, axis=0), schema) for row in range(20)])
+        return np.linalg.norm(fewer - unnoised(task, codes, schema), axis=1).max() / task.charge.sensitivity
+
+    assert 0.9 < largest_move() <= 1
+    monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
+    monkeypatch.setattr(ppcf_clients.summands, "_clipped_total", lambda rows, *_: rows.sum(axis=0))
+    assert largest_move() > 1.01
+
+
+def test_a_networks_run_keeps_its_epsilon_and_its_noise(network_recording):
+    charges = network_recording.federation.charges["hospital-1"]
+    assert 0.98 < independent_epsilon([charge.model_dump() for charge in charges], 1e-6) <= 1
+    last = SimpleNamespace(exchanges=network_recording.grid.exchanges[-5:])
+    run = SimpleNamespace(**vars(network_recording) | {"grid": last, "visits": network_recording.visits})
+    assert [task.query.kind for task in tasks(run, Sum)] == ["trees", *["network"] * 4]
+    assert noise_over_stated(run) == pytest.approx(1, abs=0.4)  # from about a hundred values
+    assert looks_uniform(run)
 
 
 def _no_clipping(module):

@@ -31,7 +31,7 @@ def best_aucs(dataset: Dataset, epsilon: float, repeats: int) -> tuple[list[floa
 
 def _auc(dataset: Dataset, noise: float, hidden: int, learning_rate: float) -> float:
     inputs, labels = (
-        _inputs(dataset, dataset.train),
+        public_inputs(dataset, dataset.train),
         torch.tensor(dataset.schema.labels(dataset.train)).float(),
     )
     width, nn = inputs.shape[1], torch.nn
@@ -50,11 +50,11 @@ def _auc(dataset: Dataset, noise: float, hidden: int, learning_rate: float) -> f
         optimizer.step()
     with torch.no_grad():
         return float(
-            roc_auc_score(dataset.schema.labels(dataset.test), network(_inputs(dataset, dataset.test)))
+            roc_auc_score(dataset.schema.labels(dataset.test), network(public_inputs(dataset, dataset.test)))
         )
 
 
-def _inputs(dataset: Dataset, codes: Codes) -> torch.Tensor:
+def public_inputs(dataset: Dataset, codes: Codes) -> torch.Tensor:
     """Scaled by the public ranges."""
     blocks = []
     for index in dataset.schema.predictors:

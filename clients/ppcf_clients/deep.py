@@ -18,6 +18,7 @@ from ppcf_fed.privacy.noise import GRID
 # Opacus would give the user's root logger a format of its own. It leaves one that has a handler alone.
 logging.root.addHandler(_placeholder := logging.NullHandler())
 try:
+    from opacus.grad_sample import GradSampleModule as GradSampleModule
     from opacus.grad_sample import GradSampleModuleFastGradientClipping
     from opacus.optimizers import DPOptimizerFastGradientClipping
     from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping

@@ -1,6 +1,7 @@
 """What a real hospital adds: a ledger on disk that outlasts the run, a roster, and a pace for its replies."""
 
 import logging
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from flwr.app import RecordDict
@@ -8,12 +9,14 @@ from flwr.app import RecordDict
 from ppcf_clients.hospital import Hospital, Memory, listed_keys
 from ppcf_clients.ledger_file import LedgerFile, RunRecord, Sent, cost, total_cost
 from ppcf_clients.settings import Settings
+from ppcf_fed.errors import InputError
 from ppcf_fed.federation import pacing
 from ppcf_fed.federation.messages import (
     Counts,
     CriticWeights,
     Enrol,
     Enrolled,
+    OfOutcome,
     Sum,
     Summand,
     Task,
@@ -21,6 +24,8 @@ from ppcf_fed.federation.messages import (
 )
 from ppcf_fed.federation.storage import restore, save
 from ppcf_fed.federation.transport import Packed, digest_of
+from ppcf_fed.models.layers import Layout
+from ppcf_fed.plugins import registry
 from ppcf_fed.privacy.ledger import Limit, RefusalError
 
 LEAST_EPSILON = 0.001  # of a run
@@ -81,12 +86,27 @@ class DeployedHospital(Hospital):
             raise RefusalError("that run is over")
         if terms.trust in ("local", "alone") and self._site.peers:
             raise RefusalError(f"`trust: {terms.trust}` needs `peers: 0` in this hospital's settings")
+        if terms.network:
+            self._require_approved(terms.network)
         enrolled = super()._enrol(run, terms)
         self._require_requests(self._site.requests // RUN_SHARE)
         self._count_enrolment()
         site = self._site
         return enrolled.model_copy(
             update={"peers": site.peers, "unit": site.unit, "size_class": site.size_class}
+        )
+
+    def _require_approved(self, layout: Layout) -> None:
+        """No name in a message is looked up: the hospital builds its own networks, and compares."""
+        from ppcf_fed.models.tracing import trial  # torch takes seconds to import
+
+        for name in self._site.networks:
+            with suppress(InputError):
+                if trial(registry.find("classifiers", name), layout.inputs).layout == layout:
+                    return
+        raise RefusalError(
+            "the run's network is not one that this hospital approved. "
+            "Its administrator must install it, and name it under `networks` in hospital.yaml"
         )
 
     def _count_enrolment(self) -> None:
@@ -123,6 +143,9 @@ class DeployedHospital(Hospital):
         if not set(members := _members(task)) <= self._site.roster.keys():
             raise RefusalError("a member's key is not on this hospital's roster")
         super()._admit(task)
+        if isinstance(task, Sum) and isinstance(task.query, OfOutcome):
+            for network in task.query.networks:
+                self._require_approved(network.layout)
         run, limit = self._file.runs[-1], self.memory.ledger.limit
         self._require_true_epsilon(limit)
         if self.memory.noise_seed is not None and not self._settings.rehearsal:

@@ -19,6 +19,7 @@ class Site(Frozen):
     unit: Unit
     size_class: int
     paced: bool  # whether each reply is held until it is due
+    networks: tuple[str, ...] = ()  # the installed networks that its administrator approved
 
 
 class Settings(Frozen):

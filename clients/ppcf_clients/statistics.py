@@ -5,10 +5,18 @@ from functools import reduce
 import numpy as np
 
 from ppcf_fed.data.schema import Codes, Schema
-from ppcf_fed.federation.messages import Counts, Gradient, Losses, Risks, RowQuery
+from ppcf_fed.federation.messages import (
+    Counts,
+    Gradient,
+    Losses,
+    NetworkGradient,
+    Risks,
+    RowQuery,
+    TreeGradient,
+)
 from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.tallies import Tallies, slots_of, tallied
-from ppcf_fed.frozen import Ints
+from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import influence
 from ppcf_fed.models.tables import count
 from ppcf_fed.privacy.noise import GRID
@@ -57,9 +65,21 @@ def _row_losses(query: Losses, codes: Codes, schema: Schema) -> Ints:
 
 
 def row_gradients(query: Gradient, codes: Codes, schema: Schema) -> Ints:
-    inputs = query.classifier.terms_times(codes, query.projection)
+    inputs = _directions(query, codes)
     risks = query.classifier.risk(codes)
     labels, weights = query.response.of(schema, codes, risks)
     weights *= influence(risks, np.linalg.norm(inputs, axis=1), query.clip)
     inputs *= (weights * (risks - labels) * (GRID - 1) / query.clip)[:, None]
     return inputs.astype(np.int64)  # rounds towards zero, so it cannot lengthen a row
+
+
+def _directions(query: Gradient, codes: Codes) -> Floats:
+    """The slope of each row's log-odds, along each direction that the query asks about."""
+    if isinstance(query, TreeGradient):
+        return query.trees.contrasts(query.classifier.features, codes)
+    slopes = query.classifier.terms_times(codes, query.projection)
+    if isinstance(query, NetworkGradient):
+        from ppcf_clients.network import network_slopes  # torch and Opacus take seconds to import
+
+        slopes += network_slopes(query, codes)
+    return slopes

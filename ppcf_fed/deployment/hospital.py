@@ -24,7 +24,8 @@ from ppcf_fed.errors import InputError
 from ppcf_fed.federation.messages import VERSION
 from ppcf_fed.federation.pacing import size_class
 from ppcf_fed.federation.storage import restore, save
-from ppcf_fed.frozen import Frozen
+from ppcf_fed.frozen import Frozen, added
+from ppcf_fed.plugins import registry
 from ppcf_fed.privacy.ledger import Limit, combined
 from ppcf_fed.privacy.noise import secure_generator
 
@@ -62,6 +63,7 @@ class Terms(Identity):
     peers: Annotated[int, Field(ge=0)] = 1
     colluding: Annotated[int, Field(ge=0)] = 1
     rehearsal: bool = False
+    networks: tuple[Name, ...] = added(())
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
@@ -167,6 +169,12 @@ def _checked_node(
             f"{folder / SETTINGS}: version: this hospital approved {terms.version}, but {VERSION} is "
             "installed. Install the approved version, or approve this one by writing it here."
         )
+    for name in terms.networks:
+        if name not in registry.names("classifiers") or not registry.network(name):
+            raise InputError(
+                f"{folder / SETTINGS}: networks: {name!r} is not an installed network. "
+                "Install its package, or remove it."
+            )
     private_key, public_keys = keys.read_hospital_keys(folder)
     if Member(name=terms.name, **public_keys) not in consortium.hospitals:
         raise InputError(
@@ -190,6 +198,7 @@ def _checked_node(
         unit=terms.unit,
         size_class=size_class(_overstated(len(training) + len(held_out), private_key)),
         paced=paced,
+        networks=terms.networks,
     )
     settings = Settings(
         name=terms.name,

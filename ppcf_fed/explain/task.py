@@ -38,7 +38,7 @@ class Task:
         self.classifier = outside or release.classifier
         self.threshold = outside.threshold if outside else release.manifest.threshold
         self.uncertainty = None if outside else release.model.uncertainty
-        self.additive = isinstance(self.classifier, Classifier) and not self.classifier.hidden.size
+        self.additive = isinstance(self.classifier, Classifier) and self.classifier.additive
         self.mutable = [column for column in self.schema.predictors if self.schema.specs[column].mutable]
         self.numeric, self.levels = self.schema.numeric, self.schema.levels
         self.rules = release.rules

@@ -23,7 +23,9 @@ from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.heads import Head
+from ppcf_fed.models.layers import Layout, Network
 from ppcf_fed.models.tables import Side, Table, denominator, row_length, shape
+from ppcf_fed.models.trees import Trees
 from ppcf_fed.privacy.ledger import Charge, Limit
 from ppcf_fed.privacy.noise import GRID, MAX_SIGMA
 from ppcf_fed.privacy.secure_aggregation import KEY_BYTES, position_of
@@ -132,11 +134,17 @@ class _OfClassifier(Frozen):
                 raise ValueError("the hidden layer does not fit the features")
             if weights.shape != (sum(hidden.shape),) or not classifier.features.knots:
                 raise ValueError("the weights do not fit the model")
+            if classifier.network and len(classifier.network.embedding) != len(hidden):
+                raise ValueError("the network does not fit the features")
         return self
 
     @property
     def columns(self) -> set[int]:
         return self.response.columns.union(*(classifier.features.knots for classifier in self.classifiers))
+
+    @property
+    def networks(self) -> list[Network]:
+        return [classifier.network for classifier in self.classifiers if classifier.network]
 
     def fits(self, schema: Schema) -> bool:
         """Whether the schema has the outcome that this asks about."""
@@ -158,6 +166,45 @@ class Gradient(_OfClassifier):
     def _fits(self) -> Self:
         _require_projection(len(self.classifier.weights), self.projection, MAX_WIDTH)
         return self
+
+    @property
+    def width(self) -> int:
+        return self.projection.shape[1]
+
+
+class NetworkGradient(Gradient):
+    """As `Gradient`, plus the gradient in a user's network. `ppcf_clients.network` explains the aims."""
+
+    kind: Literal["network"] = "network"  # type: ignore[assignment]
+    aims: list[Weights]  # for each linear layer, a direction of its outputs
+    along: Weights  # from the aimed gradient to the values of the reply
+
+    @model_validator(mode="after")
+    def _aims_each_layer(self) -> Self:
+        network = self.classifier.network
+        if not network or [aim.shape for aim in self.aims] != [a.weight.shape[1:] for a in network.linear]:
+            raise ValueError("each linear layer needs one aim")
+        if self.along.shape != (network.tangents, self.width):
+            raise ValueError("the directions do not fit the network")
+        return self
+
+
+class TreeGradient(Gradient):
+    """The gradient along each tree's contrast, in place of a projection."""
+
+    kind: Literal["trees"] = "trees"  # type: ignore[assignment]
+    projection: Weights = Field(default_factory=lambda: np.empty(0))
+    trees: Trees
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if len(self.trees.splits) != self.classifier.features.size or not 0 < self.width <= MAX_WIDTH:
+            raise ValueError("the trees must be few, and fit the features")
+        return self
+
+    @property
+    def width(self) -> int:
+        return len(self.trees.triples)
 
 
 class Risks(_OfClassifier):
@@ -223,7 +270,7 @@ class VisitCounts(Frozen):
         return GRID
 
 
-OfOutcome = Gradient | Risks | Losses
+OfOutcome = Gradient | NetworkGradient | TreeGradient | Risks | Losses
 OfHeldOut = Risks | Losses  # nothing else reads the held-out patients
 RowQuery = Counts | Moments | OfOutcome | Tallies  # a sum over rows, whose `sensitivity` is one row's
 Query = RowQuery | VisitCounts
@@ -248,6 +295,7 @@ class Enrol(Frozen):
     limit: Limit
     trust: Trust = "secure"
     noise_seed: str | None = None
+    network: Layout | None = added(None)  # so that a hospital can refuse it before anything is spent
 
 
 class SameMembers(Frozen):

@@ -10,7 +10,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ppcf_fed.data.schema import MAX_COLUMNS
-from ppcf_fed.federation.messages import Counts, Enrol, Gradient, OfOutcome, Task, TrainCritic, VisitCounts
+from ppcf_fed.federation.messages import (
+    Counts,
+    Enrol,
+    Gradient,
+    NetworkGradient,
+    OfOutcome,
+    Task,
+    TrainCritic,
+    VisitCounts,
+)
 from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import pack
@@ -63,10 +72,15 @@ def allowed_seconds(task: Task, rows: int) -> float:
         return FOR_A_REPLY + sum(query.sizes) * FOR_A_CELL + rows * (for_a_row + MAX_COLUMNS * FOR_A_COUNT)
     if isinstance(query, OfOutcome):
         columns, hidden = len(query.columns), max(each.hidden.shape[1] for each in query.classifiers)
-        width = query.projection.shape[1] if isinstance(query, Gradient) else 1
+        width = query.width if isinstance(query, Gradient) else 1
         products = 4 * columns * hidden + (2 * columns + hidden + 20) * width + 20 * hidden
         for_a_row = 3 * columns * FOR_A_LOOKUP + products * FOR_A_PRODUCT
-        return FOR_A_REPLY + rows * len(query.classifiers) * for_a_row
+        for_a_row *= len(query.classifiers)
+        for network in query.networks:
+            dense = 3 * network.weights + network.tangents * width  # these products are the faster kind
+            others = 4 * columns * network.layout.inputs + 150 * (network.units + network.tangents)
+            for_a_row += (dense / 5 + others) * FOR_A_PRODUCT
+        return FOR_A_REPLY + FOR_IMPORTING_TORCH * isinstance(query, NetworkGradient) + rows * for_a_row
     return FOR_A_REPLY + rows * sum(map(len, pack(query))) * FOR_A_BYTE
 
 

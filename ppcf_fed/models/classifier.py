@@ -5,14 +5,21 @@ from functools import cached_property
 import numpy as np
 
 from ppcf_fed.data.schema import Codes
-from ppcf_fed.frozen import Floats, Frozen, Ints
+from ppcf_fed.frozen import Floats, Frozen, Ints, added
 from ppcf_fed.models.features import Features
+from ppcf_fed.models.layers import Network
 
 
 class Classifier(Frozen):
     features: Features
     hidden: Floats  # features by hidden units, of which a logistic model has none
     weights: Floats  # the curves' heights at each knot, and then each hidden unit's weight
+    network: Network | None = added(None)  # a user's own, whose output is added
+
+    @property
+    def additive(self) -> bool:
+        """Whether the curves are all of it."""
+        return not self.hidden.size and self.network is None
 
     def terms_times(self, codes: Codes, matrix: Floats) -> Floats:
         """The features and the hidden units, side by side, times `matrix`."""
@@ -29,6 +36,11 @@ class Classifier(Frozen):
 
     def log_odds(self, codes: Codes) -> Floats:
         """Free of dense products, so that a row gets the same result in any batch, to the last bit."""
+        if self.network is None:
+            return self._built_in(codes)
+        return self._built_in(codes) + self.network.run(self.features.of(codes) @ self.network.embedding)
+
+    def _built_in(self, codes: Codes) -> Floats:
         if not self.hidden.size:
             return self._heights(*self.features.place(codes)).sum(axis=1)
         sums = self.features.of(codes) @ self._first_layer

@@ -56,9 +56,9 @@ def register(kind: Kind, name: str, plugin: Any) -> None:
 
 @contextmanager
 def lent(kind: Kind, plugin: Any) -> Iterator[str]:
-    """A name under which a class, or an instance of one, is registered for the length of the block."""
-    is_class = isinstance(plugin, type)
-    name = (plugin if is_class else type(plugin)).__name__
+    """A name under which a class, an instance or a network is registered for the length of the block."""
+    is_class = isinstance(plugin, type) or is_network(plugin)
+    name = getattr(plugin, "__name__", type(plugin).__name__).replace("<lambda>", "network")
     while name in BUILT_IN[kind] or name in _registered[kind]:
         name += "_"
     register(kind, name, plugin if is_class else lambda: plugin)
@@ -66,6 +66,22 @@ def lent(kind: Kind, plugin: Any) -> Iterator[str]:
         yield name
     finally:
         del _registered[kind][name]
+
+
+def is_network(plugin: Any) -> bool:
+    """Whether it is no class with a `fit`, but what builds a PyTorch module from `(inputs, outputs)`."""
+    try:
+        inspect.signature(plugin).bind(1, 1)
+    except (TypeError, ValueError):
+        return False
+    return not hasattr(plugin, "fit") and not hasattr(plugin, "_modules")  # a built module has those
+
+
+def network(name: str) -> Any:
+    """What builds the network of this name, or None if it is another kind of classifier."""
+    if name in BUILT_IN["classifiers"]:
+        return None
+    return plugin if is_network(plugin := find("classifiers", name)) else None
 
 
 def names(kind: Kind) -> list[str]:
@@ -100,6 +116,8 @@ def find(kind: Kind, name: str) -> Any:
 def build(kind: Kind, name: str, options: Mapping[str, Any]) -> Any:
     """An instance. YAML gives text, so each option takes its parameter's type, or that of its default."""
     plugin = find(kind, name)
+    if kind == "classifiers" and is_network(plugin):
+        raise InputError(f"options: {name} is a network, which takes none. Remove them.")
     signature = inspect.signature(plugin, eval_str=True)
     try:
         signature.bind(**options)

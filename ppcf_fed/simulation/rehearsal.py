@@ -19,6 +19,7 @@ from ppcf_fed.deployment.superlink import superlink
 from ppcf_fed.errors import InputError, TrainingError
 from ppcf_fed.federation.messages import VERSION
 from ppcf_fed.federation.runtimes.local import Traffic
+from ppcf_fed.plugins import registry
 from ppcf_fed.release.frames import write_csv
 from ppcf_fed.settings import Study
 from ppcf_fed.simulation.cohort import Tables, read_tables, split_tables
@@ -96,6 +97,7 @@ def _terms(scenario: Setup, name: str, hospitals: int) -> hospital.Terms:
         peers=int(hospitals > 1 and privacy.trust != "local" and not scenario.hospitals.dropouts),
         colluding=privacy.colluding,
         rehearsal=privacy.noise_seed is not None or privacy.trust in ("none", "central"),
+        networks=(scenario.classifier.kind,) if registry.network(scenario.classifier.kind) else (),
     )
 
 

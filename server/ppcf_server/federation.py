@@ -31,6 +31,7 @@ from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.runtimes.flower import address
 from ppcf_fed.federation.transport import REFUSED, from_content
 from ppcf_fed.frozen import Bytes, Floats, Frozen, Record, pack, unpack
+from ppcf_fed.models.layers import Layout
 from ppcf_fed.privacy import secure_aggregation
 from ppcf_fed.privacy.ledger import Charge
 from ppcf_fed.settings import Training
@@ -86,7 +87,7 @@ class Federation:
         self.noisy_rows = 0.0  # once they are counted
         self.free_first = False  # whether marginals and critics number columns as `Schema.free_first` does
 
-    def enrol(self) -> None:
+    def enrol(self, network: Layout | None = None) -> None:
         """Agree the run's terms with every hospital. No row is read, and nothing is spent."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while len(nodes := list(self._grid.get_node_ids())) < self.training.hospitals:
@@ -98,6 +99,7 @@ class Federation:
             limit=self.training.limit,
             trust=self.training.trust,
             noise_seed=self._deployment.noise_seed,
+            network=network,
         )
         replies = self._exchange(dict.fromkeys(nodes, terms), Enrolled)
         # By name, because node ids differ from one runtime to another.
@@ -118,6 +120,11 @@ class Federation:
         """The held-out patients have had no part in anything so far, so their budget is whole."""
         self._unspent, self._shares_to_come = self.training.limit.capacity, 1.0
         self.charges = {member.name: [] for member in self.members.values()}
+
+    @property
+    def exchanges(self) -> int:
+        """How many there have been."""
+        return self._round
 
     @property
     def shares_left(self) -> float:

@@ -1,5 +1,7 @@
 """The training protocol, from top to bottom."""
 
+from typing import Any
+
 import numpy as np
 
 from ppcf_fed.data.outcomes import Classes
@@ -9,6 +11,7 @@ from ppcf_fed.release.spending import Spending
 from ppcf_fed.settings import MAX_SYNTHETIC_ROWS
 from ppcf_server.budget import ROW_COUNT, shortage, synthesizer_share
 from ppcf_server.classifier.heads import fit_head
+from ppcf_server.classifier.network import UserNetwork
 from ppcf_server.discovery.search import can_find_rules, find_rules
 from ppcf_server.federation import Federation
 from ppcf_server.narrowing import widened
@@ -20,10 +23,13 @@ def train(federation: Federation) -> Release:
     training = federation.training
     schema, random = training.table_schema, np.random.default_rng(training.seed)
     synthesizer = registry.build("synthesizers", training.synthesizer.kind, training.synthesizer.options)
-    learner = registry.build("classifiers", training.classifier.kind, training.classifier.options)
+    if factory := registry.network(training.classifier.kind):
+        learner: Any = UserNetwork(factory, schema)
+    else:
+        learner = registry.build("classifiers", training.classifier.kind, training.classifier.options)
 
     # 1. The hospitals check the run's terms, and publish the keys of secure aggregation.
-    federation.enrol()
+    federation.enrol(learner.layout if factory else None)
 
     # 2. A noisy count of the patients settles how finely to ask, and how many of one's visits count.
     oracle = PluginOracle(federation, random)
@@ -82,7 +88,7 @@ def _with_classifier(
 ) -> Model:
     schema, head = oracle.schema, fit_head(oracle)
     oracle.budget = oracle.federation.shares_left
-    learned = as_fitted(learner.fit(oracle, random), schema, oracle.encoding)
+    learned = as_fitted(learner.fit(oracle, random), schema, oracle.encoding, oracle.background)
     # The others' rows keep their own outcomes, so that they are compared as their authors made them.
     ours = oracle.federation.training.synthesizer.kind == "dp-ctgan"
     return Model(

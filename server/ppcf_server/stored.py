@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from ppcf_fed.data.schema import Schema
+from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.errors import PluginError
 from ppcf_fed.federation.messages import MAX_HIDDEN, MAX_MAGNITUDE
 from ppcf_fed.frozen import Floats
@@ -42,9 +42,9 @@ def as_generator(fitted: Any, schema: Schema, encoding: Encoding) -> Generator |
     return Pool(encoding=encoding, cells=fitted[schema.names].to_numpy(np.uint16))
 
 
-def as_fitted(model: Any, schema: Schema, encoding: Encoding) -> Fitted:
+def as_fitted(model: Any, schema: Schema, encoding: Encoding, synthetic: Codes) -> Fitted:
     fitted = model if isinstance(model, Fitted) else Fitted(as_classifier(model, schema, encoding))
-    return replace(fitted, classifier=obeying(fitted.classifier, schema))
+    return replace(fitted, classifier=obeying(fitted.classifier, schema, synthetic))
 
 
 def as_classifier(model: Any, schema: Schema, encoding: Encoding) -> Classifier:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import ppcf_clients.deep
 import ppcf_clients.hospital
+import ppcf_clients.network
 import ppcf_clients.statistics
 import ppcf_server.ctgan.encoder
 from ppcf_fed.data.visits import Visits
@@ -17,11 +18,12 @@ from ppcf_fed.evaluation.attacks.playing import attack_metrics
 from ppcf_fed.evaluation.attacks.view import messages_of_first
 from ppcf_fed.evaluation.reports.verdict import verdict
 from ppcf_fed.federation.messages import Sum, TrainCritic
+from ppcf_fed.plugins import registry
 from ppcf_fed.privacy import noise
 from ppcf_fed.simulation import cohort, parties
 from ppcf_fed.simulation.scenario import load_scenario
 from ppcf_fed.simulation.shadows import watched_run
-from tests.support import SCHEMA, patients, scenario_for
+from tests.support import SCHEMA, patients, scenario_for, two_layers
 
 pytestmark = pytest.mark.usefixtures("hasty_server")
 
@@ -75,6 +77,17 @@ def test_the_checks_expose_no_clipping(stage, monkeypatch, unpaired):
     monkeypatch.setattr("ppcf_clients.summands._clipped_total", lambda rows, *_: rows.sum(axis=0))
     monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
     assert failed(audit.play(stage(), CHECKS_ONLY)) == {"clipping": "classifier"}
+
+
+def test_the_checks_cover_a_users_network(stage, monkeypatch, unpaired, hasty_network):
+    def mixing(query, codes, sound=ppcf_clients.network.network_slopes):
+        return np.roll(sound(query, codes), 1, axis=0)
+
+    monkeypatch.setattr("ppcf_fed.evaluation.attacks.audit.checks.EXTREME_ROWS", 4)
+    with registry.lent("classifiers", two_layers) as kind:
+        assert audit.play(stage({"classifier.kind": kind}), CHECKS_ONLY)["passed"]
+        monkeypatch.setattr(ppcf_clients.network, "network_slopes", mixing)
+        assert failed(audit.play(stage({"classifier.kind": kind}), CHECKS_ONLY)) == {"clipping": "classifier"}
 
 
 def test_the_checks_expose_faults_of_the_deep_discriminators_alone(stage, monkeypatch, unpaired):

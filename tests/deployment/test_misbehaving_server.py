@@ -4,16 +4,19 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
+from torch import nn
 
 import ppcf_clients.deployed
 from ppcf_clients.records import load_records
+from ppcf_fed.errors import InputError
 from ppcf_fed.federation.messages import Risks, Summand, TrainCritic
 from ppcf_fed.frozen import unpack
 from ppcf_fed.models.tables import Axis
+from ppcf_fed.plugins import registry
 from ppcf_fed.privacy import secure_aggregation
 from ppcf_server.oracle import EVERYONE
 from tests.deployment.consortia import ROWS, count, terms
-from tests.support import independent_epsilon
+from tests.support import independent_epsilon, two_layers
 
 
 def answered(reply):
@@ -204,6 +207,25 @@ def test_held_out_patients_have_a_limit_too(enrolled, recording):
     assert "limit" in enrolled.request("north", 2, task)
     unsorted = Risks.model_construct(classifier=classifier, cuts=np.array([0.5, 0.2]))
     assert "malformed" in enrolled.request("south", 1, task.model_copy(update={"query": unsorted}))
+
+
+def test_a_hospital_runs_only_a_network_that_it_installed_and_approved(enrolled, network_recording):
+    query = first(network_recording, lambda task: getattr(task, "purpose", "") == "classifier").query
+    layout, risks = query.classifier.network.layout, Risks(classifier=query.classifier, cuts=[0.2])
+    tasks = [count(enrolled.keys()).model_copy(update={"query": asked}) for asked in (query, risks)]
+    enrolled.settle("north", networks=["two_layers"])
+    with pytest.raises(InputError, match="'two_layers' is not an installed network"):
+        enrolled.request("north", 1, tasks[0])
+    with registry.lent("classifiers", two_layers), registry.lent("classifiers", nn.Linear):
+        enrolled.settle("south", networks=["Linear"])
+        for name in ("south", "east"):
+            assert "approved" in enrolled.request(name, 0, terms(network=layout), "second")
+            assert all("approved" in enrolled.request(name, 1, task) for task in tasks)
+            assert not enrolled.charges(name)
+        assert all(answered(enrolled.request("north", turn, task)) for turn, task in enumerate(tasks, 1))
+        unaimed = tasks[0].model_copy(update={"query": query.model_copy(update={"aims": query.aims[1:]})})
+        assert "malformed" in enrolled.request("north", 3, unaimed)
+        assert answered(enrolled.request("north", 0, terms(network=layout), "second"))
 
 
 def test_a_table_that_is_replaced_mid_run_answers_only_in_the_next(enrolled):

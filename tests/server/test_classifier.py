@@ -7,11 +7,14 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 import ppcf_fed
+from ppcf_fed.data.schema import Schema
+from ppcf_fed.models.classifier import Classifier
+from ppcf_fed.models.features import Features
 from ppcf_fed.plugins import RiskModel
 from ppcf_server.classifier.gradients import _directions, fit_logistic
-from ppcf_server.classifier.monotone import nearest_obeying
+from ppcf_server.classifier.monotone import nearest_obeying, obeying
 from ppcf_server.classifier.posterior import Reading, posterior
-from tests.support import SCHEMA, patients
+from tests.support import SCHEMA, patients, two_layers
 
 QUICK = {"synthesizer.discriminators": "wide", "hospitals.count": 2}
 
@@ -64,8 +67,8 @@ class Jagged:
         return RiskModel(0, *(random.normal(size=shape) for shape in (width, (width, 2), 2, 2)))
 
 
-@pytest.mark.parametrize("classifier", ["logistic", "mlp", Jagged])
-def test_the_risk_moves_as_the_schema_says_even_where_the_rows_disagree(classifier):
+@pytest.mark.parametrize("classifier", ["logistic", "mlp", Jagged, two_layers])
+def test_the_risk_moves_as_the_schema_says_even_where_the_rows_disagree(classifier, hasty_network):
     ways = {"bmi": "rises", "dose": "falls", "smoking": "falls"}
     columns = {name: spec | {"risk": ways.get(name)} for name, spec in SCHEMA["columns"].items()}
     settings = QUICK | {"privacy.noise_seed": 0}
@@ -77,6 +80,18 @@ def test_the_risk_moves_as_the_schema_says_even_where_the_rows_disagree(classifi
     for name, values in safer.items():
         risks = np.array([release.predict(some.assign(**{name: value})).risk for value in values])
         assert np.diff(risks, axis=0).max() < 1e-12
+
+
+def test_holding_a_hidden_layer_to_the_schema_keeps_its_risks():
+    columns = SCHEMA["columns"] | {"age": SCHEMA["columns"]["age"] | {"risk": "rises"}}
+    schema = Schema.model_validate(SCHEMA | {"columns": columns})
+    rows = np.random.default_rng(0).integers(schema.levels, size=(5000, len(columns)))
+    features = Features(knots={0: np.array([0, 40, 77]), 3: np.arange(3)})
+    hidden = np.array([[-3.0, 0, 4, 0, 0, 0.5]]).T  # all that age does, it does through this unit
+    given = Classifier(features=features, hidden=hidden, weights=np.array([0, 0, 0, -3, -3, -3, 1.0]))
+    risks = obeying(given, schema, rows).risk(rows)
+    assert risks.mean() == pytest.approx(given.risk(rows).mean(), abs=0.002)
+    assert np.abs(risks - given.risk(rows)).mean() < 0.01
 
 
 def test_a_release_knows_how_far_another_run_would_move_it():

@@ -46,7 +46,7 @@ def test_the_classifiers_kind_is_obeyed(tmp_path, recording, table):
     assert auc(forced) > 0.83
 
 
-@pytest.mark.parametrize("name", ["valley", "crossed", "product", "reversal"])
+@pytest.mark.parametrize("name", ["valley", "crossed", "product", "reversal", "three-parity"])
 def test_outcomes_that_are_not_linear_in_numbers_are_learned_and_calibrated(tmp_path, name):
     frame, schema = next(table for key, *table in tables() if key == name)
     run = trained(tmp_path, frame, schema)

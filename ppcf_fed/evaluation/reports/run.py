@@ -24,6 +24,7 @@ PURPOSES = {
     "marginals for the synthesizer": "Tables of counts that the synthesizer asked for",
     "marginals for the classifier": "Tables of counts that the classifier asked for",
     "rules": "Counts of the patients who break each rule that the synthetic rows suggested",
+    "interactions": "A search for three predictors that bear on the outcome together",
     "classifier": "Gradient steps of the risk model on real rows",
 }
 

@@ -1,11 +1,13 @@
 """The classifier's terms: the shapes that each column's curve may take, and their expected sizes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from ppcf_fed.data.schema import Category, Codes, Column, Schema
+from ppcf_fed.federation.messages import Gradient
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.encoding import Cells, Encoding
@@ -32,8 +34,11 @@ class Design:
     def classifier(self, weights: Floats) -> Classifier:
         return Classifier(features=self.features, hidden=self.hidden, weights=self.basis @ weights)
 
+    def gradient(self, weights: Floats, projection: Floats, **fields: Any) -> Gradient:
+        return Gradient(classifier=self.classifier(weights), projection=projection, **fields)
+
     def inputs(self, codes: Codes) -> Floats:
-        return self.classifier(np.zeros(len(self.families))).terms_times(codes, self.basis)
+        return Design.classifier(self, np.zeros(len(self.families))).terms_times(codes, self.basis)
 
 
 def additive_design(schema: Schema, encoding: Encoding, synthetic: Codes) -> Design:
@@ -48,6 +53,17 @@ def additive_design(schema: Schema, encoding: Encoding, synthetic: Codes) -> Des
     sizes = [1, *(family.shape[1] for _, families in curves.values() for family in families)]
     basis = np.c_[np.full(len(basis), INTERCEPT / len(curves)), basis]
     return Design(features, np.empty((len(basis), 0)), basis, np.repeat(np.arange(len(sizes)), sizes))
+
+
+def most_terms(schema: Schema) -> int:
+    """About the most that `additive_design` can have, whatever the rows."""
+    specs = schema.predictor_columns.values()
+    categories = sum(spec.levels for spec in specs if isinstance(spec, Category))
+    numbers = [spec for spec in specs if not isinstance(spec, Category)]
+    listed = sum(
+        2 * spec.levels for spec in numbers if spec.listed is not None and spec.levels <= MOST_LISTED
+    )
+    return 1 + min(categories, MOST_CATEGORIES) + listed + (len(KNOT_SHARES) + 2) * len(numbers)
 
 
 def _curves(spec: Column, cells: Cells, rarest: float) -> tuple[Ints, list[Floats]]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ppcf_fed.federation.messages import MAX_WIDTH, Gradient
+from ppcf_fed.federation.messages import MAX_WIDTH
 from ppcf_fed.federation.responses import Response
 from ppcf_fed.federation.transport import coarse
 from ppcf_fed.frozen import Floats
@@ -40,6 +40,7 @@ def corrected_weights(
     share: float,
     fixed: Response | None = None,
     steps: int = STEPS,
+    relabelled: Floats | None = None,
 ) -> tuple[Floats, Posterior]:
     """Spends this `share` on the risk, or on a `fixed` response. `inputs` are the synthetic rows'."""
     federation, schema, synthetic = oracle.federation, oracle.schema, oracle.background
@@ -48,6 +49,7 @@ def corrected_weights(
         """With each synthetic row's label, and the patients that it stands for."""
         response = fixed or risk_response(schema, synthetic, risks)
         labels, counts = response.of(schema, synthetic, risks)
+        labels = labels if relabelled is None else relabelled
         return response, labels, (counts + TINY) * oracle.rows / len(inputs)
 
     _, labels, per_row = respond(np.full(len(inputs), np.clip(schema.labels(synthetic).mean(), 0.01, 0.99)))
@@ -72,12 +74,7 @@ def corrected_weights(
             if step:
                 # To save bytes, it is only as exact as the noise lets it matter.
                 projection = coarse(design.basis @ directions, 5 + int(np.log2(1 + precision) / 2))
-                query = Gradient(
-                    classifier=design.classifier(weights),
-                    response=response,
-                    projection=projection,
-                    clip=clip,
-                )
+                query = design.gradient(weights, projection, response=response, clip=clip)
                 noisy = federation.sum(PURPOSE, query, share / steps)
                 gradient, sigma = noisy.values / GRID * clip, max(noisy.sigma / GRID, 0.01) * clip
             else:

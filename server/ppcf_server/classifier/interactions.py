@@ -22,22 +22,42 @@ def with_interactions(
     labels = schema.labels(synthetic)
     inputs, fitted = design.inputs(synthetic), len(synthetic) * 3 // 4
     additive = inputs @ fit_logistic(inputs[:fitted], labels[:fitted].astype(float), 1.0)
-    # The layer sees each family of terms at one scale. The constant term gives each unit its bias.
-    power = np.bincount(design.families, np.mean(inputs**2, axis=0))[design.families]
-    scale = np.where(power > 0, 1 / np.sqrt(power + 0.01), 0)
-    scale[rises(schema, design.features, design.basis).any(axis=0)] = 0  # or it could undo a column's `risk`
+    scale = input_scales(schema, design, inputs)
     first, last, saved = _train(inputs * scale, additive, labels, fitted, random)
     if not always and saved < LEAST_GAIN:
         return design
     hidden = design.basis @ (first * scale[:, None])
     units = np.maximum(design.features.of(synthetic) @ hidden, 0)
-    terms = np.c_[WHOLE * last, np.diag(UNIT / (units.std(axis=0) + 0.1))]
+    terms = [WHOLE * units @ last[:, None], UNIT * units / (units.std(axis=0) + 0.1)]
+    return with_units(design, synthetic, hidden, terms)
+
+
+def input_scales(schema: Schema, design: Design, inputs: Floats) -> Floats:
+    """What brings each family of the curves' terms to one scale. The constant term gives a unit its bias."""
+    power = np.bincount(design.families, np.mean(inputs**2, axis=0))[design.families]
+    scale = np.where(power > 0, 1 / np.sqrt(power + 0.01), 0)
+    scale[rises(schema, design.features, design.basis).any(axis=0)] = 0  # or it could undo a column's `risk`
+    scale[design.basis[design.features.size :].any(axis=0)] = 0
+    return scale
+
+
+def with_units(design: Design, synthetic: Codes, hidden: Floats, families: list[Floats]) -> Design:
+    """The design with more hidden units, and with families of terms that the units make up on these rows."""
+    inputs, units = design.inputs(synthetic), np.maximum(design.features.of(synthetic) @ hidden, 0)
+    # Take out of the new terms what the old ones can do already, so that they mean interaction alone.
+    shared = ridge(inputs, units)
+    terms = ridge(units - inputs @ shared, np.hstack(families) - inputs @ ridge(inputs, np.hstack(families)))
     basis = block_diag(design.basis, terms)
-    # Take out of the new terms what the curves can do already, so that their weights mean interaction alone.
-    shared = np.linalg.solve(inputs.T @ inputs + np.eye(inputs.shape[1]), inputs.T @ (units @ terms))
-    basis[: len(hidden), inputs.shape[1] :] = -design.basis @ shared
-    families = np.r_[design.families, design.families[-1] + 1, np.full(HIDDEN, design.families[-1] + 2)]
-    return Design(design.features, hidden, basis, families)
+    basis[: len(design.basis), inputs.shape[1] :] = -design.basis @ shared @ terms
+    sizes = [family.shape[1] for family in families if family.size]
+    numbers = design.families[-1] + 1 + np.repeat(np.arange(len(sizes)), sizes)
+    return Design(design.features, np.c_[design.hidden, hidden], basis, np.r_[design.families, numbers])
+
+
+def ridge(inputs: Floats, targets: Floats, penalty: float = 1.0) -> Floats:
+    """Ridge regression: (XᵀX + λ I)⁻¹ Xᵀ Y."""
+    gram = inputs.T @ inputs + penalty * np.eye(inputs.shape[1])
+    return np.asarray(np.linalg.solve(gram, inputs.T @ targets), float)
 
 
 def _train(

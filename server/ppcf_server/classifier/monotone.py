@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.optimize import isotonic_regression, nnls
+from scipy.sparse import csr_array, hstack
 
-from ppcf_fed.data.schema import Category, Schema
+from ppcf_fed.data.schema import Category, Codes, Schema
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.models.classifier import Classifier
+from ppcf_fed.models.classifier import Classifier, sigmoid
 from ppcf_fed.models.features import Features
+
+REFITS = 5
 
 
 def ordered_knots(schema: Schema, features: Features) -> Iterator[Ints]:
@@ -45,13 +48,40 @@ def nearest_obeying(weights: Floats, covariance: Floats, constraints: Floats) ->
     return weights + multipliers @ constraints @ covariance
 
 
-def obeying(classifier: Classifier, schema: Schema) -> Classifier:
+def obeying(classifier: Classifier, schema: Schema, synthetic: Codes) -> Classifier:
     """The classifier with each ordered curve made isotonic, and with the hidden layer blind to its order.
 
     That takes the last rounding errors out of the built-in one, and holds a plug-in's to the schema too.
+    What a plug-in's loses by it, its curves make up for, so that its risks stay calibrated.
     """
+    held = _held(classifier, schema)
+    if np.allclose(held.weights, classifier.weights) and np.allclose(held.hidden, classifier.hidden):
+        return held
+    return _held(_refitted(held, schema, synthetic, classifier.log_odds(synthetic)), schema)
+
+
+def _held(classifier: Classifier, schema: Schema) -> Classifier:
     weights, hidden = classifier.weights.copy(), classifier.hidden.copy()
     for places in filter(len, ordered_knots(schema, classifier.features)):
         weights[places] = isotonic_regression(weights[places]).x
         hidden[places] = hidden[places].mean(axis=0)
-    return Classifier(features=classifier.features, hidden=hidden, weights=weights)
+    return classifier.model_copy(update={"weights": weights, "hidden": hidden})
+
+
+def _refitted(start: Classifier, schema: Schema, rows: Codes, log_odds: Floats) -> Classifier:
+    """The obeying weights whose risks are nearest to those of `log_odds`, by reweighted least squares.
+
+    As usual for a GLM, the first round is linearised at the data (McCullagh and Nelder 1989, section 2.5).
+    """
+    features = start.features.of(rows)
+    terms = hstack([features, csr_array(np.maximum(features @ start.hidden, 0))], format="csr")
+    identity, wanted = np.eye(len(start.weights)), sigmoid(log_odds)
+    constraints = rises(schema, start.features, identity)
+    for _ in range(REFITS):
+        risks = sigmoid(log_odds)
+        variances = risks * (1 - risks)
+        covariance = np.linalg.inv((terms.T @ (terms * variances[:, None])).toarray() + identity)
+        weights = covariance @ (terms.T @ (variances * log_odds + wanted - risks) + start.weights)
+        weights = nearest_obeying(weights[None], covariance, constraints)[0]
+        log_odds = terms @ weights
+    return start.model_copy(update={"weights": weights})
