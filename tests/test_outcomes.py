@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
@@ -325,6 +326,34 @@ def test_check_plans_each_outcome_and_leaves_out_rows_that_lack_it(kind):
     plan = ppcf_fed.check({"data": data})
     assert f"{300 if kind == 'none' else 290} rows at" in plan
     assert sum(map(float, re.findall(r"^ +([\d.]+)%  ", plan, re.M))) == pytest.approx(100, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "condition"),
+    [
+        ("state", {"wanted": ["well", "severe"]}, "state = =mild, or so or dead"),
+        ("state", {"wanted": "well, severe"}, "state = =mild, or so or dead"),
+        ("stay", {"wanted": "3:9"}, "stay under 3 or over 9"),
+        ("stay", {"wanted": [None, 900]}, "stay over 900"),
+        ("stay", {}, "stay over [5-8]"),
+        ("died", {"time": "days", "horizon": 2000}, "died = 1 within 2000 days"),
+        ("survived", {"time": "days", "horizon": 100}, "survived = no within 100 days"),
+    ],
+)
+def test_init_drafts_each_outcome(target, options, condition):
+    frame = OTHERS.assign(survived=np.where(OTHERS.died, "no", "yes"))
+    text = ppcf_fed.init(frame, target, columns=["age"], epsilon=4, **options)
+    schema = Schema.model_validate(yaml.safe_load(text)["data"]["schema"])
+    assert re.fullmatch(condition, schema.outcome.condition)
+
+
+def test_init_needs_no_target_and_still_publishes_no_patient_as_a_header(tmp_path):
+    OTHERS[["smoking", "state"]].to_csv(tmp_path / "a.csv", index=False)
+    ppcf_fed.init(tmp_path / "a.csv", out=tmp_path / "a.yaml", epsilon=4)
+    assert "there is no target" in ppcf_fed.check(tmp_path / "a.yaml")
+    OTHERS[["smoking", "state"]].to_csv(tmp_path / "b.csv", index=False, header=False)
+    with pytest.raises(InputError, match="looks like a patient's row"):
+        ppcf_fed.init(tmp_path / "b.csv")
 
 
 @given(st.integers(0, 100))

@@ -23,10 +23,21 @@ Settings = Annotated[
 @app.command()
 def init(
     table: Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet or Excel file.")],
-    target: Annotated[str, typer.Option(help="The column of the outcome to predict.")],
+    target: Annotated[
+        str | None, typer.Option(help="The column to predict. Without one, synthetic rows only.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="The scenario file to write; else it is printed.")] = None,
     positive: Annotated[str | None, typer.Option(help="The outcome whose risk is predicted.")] = None,
-    wanted: Annotated[str | None, typer.Option(help="The outcome that advice leads to.")] = None,
+    wanted: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B|LOW:HIGH", help="The classes, or the range of a number, that advice leads to."
+        ),
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(help="The column of the time to the event or to censoring.")
+    ] = None,
+    horizon: Annotated[float | None, typer.Option(help="The time by which the risk is predicted.")] = None,
     patient_id: Annotated[str | None, typer.Option(help="The column that tells patients apart.")] = None,
     each_row_is_a_patient: Annotated[
         bool, typer.Option("--each-row-is-a-patient", help="Say that no patient has two rows.")
@@ -54,6 +65,8 @@ def init(
         out,
         positive=positive,
         wanted=wanted,
+        time=time,
+        horizon=horizon,
         patient_id=patient_id,
         each_row_is_a_patient=each_row_is_a_patient,
         id_case=id_case,

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 YES = ("yes", "1", "true")
 EVENTS = (*YES, "y", "dead", "died", "death", "event")
+UNITS = ("hours", "days", "weeks", "months", "years")
 
 
 class Outcome:
@@ -120,9 +121,11 @@ class TimeToEvent(Outcome):
         beyond = horizon > clock.range[1] or (clock.outside == "clip" and self.last == clock.levels - 1)
         if horizon <= clock.range[0] or beyond or self.last < 0:
             raise ValueError(f"`horizon` must lie inside the range of {schema.time!r}. Widen that range")
-        span = f"{horizon:.15g} {clock.unit or schema.title(str(schema.time))}"
-        self.condition = f"{self.name} = {event} within {span}"
-        self.risk_of = f"{_having(self.title, event)} within {span}"
+        title = schema.title(str(schema.time))
+        unit = clock.unit or (title if title.casefold() in UNITS else None)
+        span = f"within {horizon:.15g} {unit}" if unit else f"by {title} = {horizon:.15g}"
+        self.condition = f"{self.name} = {event} {span}"
+        self.risk_of = f"{_having(self.title, event)} {span}"
         self._examples = [[int(not self.event), clock.levels - 1], [self.event, self.last]]
 
     def events(self, codes: "Codes") -> NDArray[np.bool_]:

@@ -208,7 +208,11 @@ def test_odd_headings_and_categories_stay_text(tmp_path):
     ("size", "target", "options", "message"),
     [
         (2000, "il", {}, "there is no column 'il'. Did you mean 'ill'?"),
-        (2000, "bmi", {}, "too few patients share an outcome"),
+        (2000, "bmi", {"positive": "30"}, "too few patients share an outcome"),
+        (2000, "bmi", {"wanted": "30:20"}, "runs backwards"),
+        (2000, "ill", {"time": "smoking", "horizon": 3}, "no numbers were found"),
+        (20, "ill", {"time": "age"}, "needs --horizon"),
+        (20, None, {"positive": "yes"}, "--target"),
         (0, "ill", {}, "too few patients"),
         (20, "ill", {}, "too few patients"),
         (20, "ill", {"epsilon": -1}, "privacy.epsilon"),

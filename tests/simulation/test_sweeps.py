@@ -135,7 +135,7 @@ def test_a_sweep_does_not_replace_a_single_runs_release(quickstart):
     ids=lambda path: path.stem,
 )
 def test_every_bundled_scenario_is_valid(path):
-    settings = [("data.train", "own.csv")] if path.stem in ("heart", "ist") else []
+    settings = [("data.train", "own.csv")] if path.stem in ("heart", "ist", "survival") else []
     assert all(variant.scenario.privacy.noise_seed is None for variant in load_variants(path.stem, settings))
 
 

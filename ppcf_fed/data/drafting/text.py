@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from ppcf_fed.data.drafting.facts import Keys
+from ppcf_fed.data.drafting.outcome import GUESS, DraftedOutcome
 from ppcf_fed.data.readers.ids import Identity
 from ppcf_fed.data.schema import DraftCost
 from ppcf_fed.settings import Privacy
@@ -20,9 +21,7 @@ _LEFT_OUT = "      # Left out "
 class Draft:
     """All that a draft found."""
 
-    target: str
-    positive: str
-    wanted: str | None
+    outcome: DraftedOutcome
     identity: Identity
     columns: dict[str, Keys]
     left_out: dict[str, str]  # each with its reason
@@ -46,8 +45,7 @@ def scenario_text(draft: Draft, table: Path | None, encoding: str, privacy: Priv
         *_who(draft.identity),
         "  skip_unknown_outcomes: true  # leave out rows with a blank id, or a blank or unlisted target",
         "  schema:",
-        f"    target: {_flow(draft.target)}",
-        *_outcomes(draft),
+        *_outcome(draft.outcome),
         "    columns:  # rare categories are read as `other`, and stray text among numbers as blank",
         *(f"      {_flow(name)}: {_flow(keys)}" for name, keys in draft.columns.items()),
         *(["      # For an age, write `date: age, as_of: YYYY-MM-DD` and a range of ages."] if dated else []),
@@ -67,22 +65,23 @@ def summary(text: str) -> str:
     """What a user must know of a draft before they read it: what it left out, and what advice may change."""
     lines = [line.lstrip(" #") for line in text.splitlines() if line.startswith(_LEFT_OUT)]
     schema = yaml.safe_load(text)["data"]["schema"]
+    if "target" not in schema:
+        return "\n".join([*lines, "There is no --target, so a run gives synthetic rows only."])
+    lines += [line.strip() for line in text.splitlines() if line.startswith("    wanted: ") and GUESS in line]
     moves = {"up": " (up)", "down": " (down)", None: ""}
     opened = [
         name + moves[keys.get("direction")]
         for name, keys in schema["columns"].items()
-        if keys.get("mutable", True) and name != schema["target"]
+        if keys.get("mutable", True) and name not in (schema.get("target"), schema.get("time"))
     ]
     advice = f"Advice may change: {', '.join(opened)}." if opened else "No column is open for advice."
     return "\n".join([*lines, f"{advice} The draft's first lines say how to open others."])
 
 
-def _outcomes(draft: Draft) -> list[str]:
-    positive = f"    positive: {_flow(draft.positive)}"
-    if draft.wanted in (None, draft.positive):
-        positive += "  # the outcome whose risk is predicted"
-    wanted = f"    wanted: {_flow(draft.wanted)}  # advice leads to this outcome, from any other"
-    return [positive, wanted] if draft.wanted else [positive]
+def _outcome(outcome: DraftedOutcome) -> list[str]:
+    remarks = {key: f"  # {remark}" for key, remark in outcome.remarks.items()}
+    lines = [f"    {key}: {_flow(value)}{remarks.get(key, '')}" for key, value in outcome.keys.items()]
+    return lines or ["    # With no `target`, a run gives synthetic rows only."]
 
 
 def _who(identity: Identity) -> list[str]:
