@@ -57,8 +57,8 @@ def _unlike_the_others(cohort: Cohort, schema: Schema) -> Iterator[str]:
     for column, (name, spec) in enumerate(schema.columns.items()):
         values, everyone = np.unique(cohort.pooled[:, column], return_counts=True)
         filled = values < spec.levels
-        for hospital, codes in cohort.hospitals.items():
-            own = np.bincount(np.searchsorted(values, codes[:, column]), minlength=len(values))[filled]
+        for hospital, visits in cohort.hospitals.items():
+            own = np.bincount(np.searchsorted(values, visits.codes[:, column]), minlength=len(values))[filled]
             others = everyone[filled] - own
             if not FEWEST_COMPARED <= own.sum() <= others.sum() * 2:
                 continue
