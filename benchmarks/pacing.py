@@ -13,7 +13,7 @@ from ppcf_clients.summands import summand
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.data.visits import Visits
 from ppcf_fed.federation.messages import Counts, Gradient, Sum, TrainCritic
-from ppcf_fed.federation.pacing import FOR_IMPORTING_TORCH, SMALLEST_CLASS, allowed_seconds
+from ppcf_fed.federation.pacing import SMALLEST_CLASS, allowed_seconds
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
@@ -69,9 +69,7 @@ def main() -> None:
         else:
             tasks = [task for task in tasks if isinstance(task, TrainCritic)][:1]
         for task in tasks:
-            allowed = allowed_seconds(task, SMALLEST_CLASS) - FOR_IMPORTING_TORCH * isinstance(
-                task, TrainCritic
-            )
+            allowed = allowed_seconds(task, SMALLEST_CLASS)
             with one_thread():
                 print(f"{task.purpose:<32}{seconds(task, codes, schema):>8.2f}{allowed:>9.1f}")
 

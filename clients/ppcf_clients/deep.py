@@ -40,6 +40,17 @@ class _WassersteinLoss:
         return (0.5 - real) * scores
 
 
+class _Parameters:
+    """All that Opacus needs of an optimizer that never steps. Torch's own take seconds over an import."""
+
+    def __init__(self, parameters: list[torch.nn.Parameter]) -> None:
+        self.param_groups = [{"params": parameters}]
+
+    def zero_grad(self, set_to_none: bool) -> None:
+        for parameter in self.param_groups[0]["params"]:
+            parameter.grad = None
+
+
 class ClippedCritic:
     def __init__(self, task: TrainCritic) -> None:
         network = build_critic(task.projection.shape[1], task.hidden, task.weights)
@@ -48,7 +59,7 @@ class ClippedCritic:
             network, max_grad_norm=task.clip, loss_reduction="sum"
         )
         self._optimizer = DPOptimizerFastGradientClipping(
-            torch.optim.SGD(self._parameters),
+            _Parameters(self._parameters),
             noise_multiplier=0,
             max_grad_norm=task.clip,
             expected_batch_size=None,

@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 
 from flwr.app import RecordDict
 
@@ -16,6 +17,7 @@ from ppcf_fed.federation.messages import (
     CriticWeights,
     Enrol,
     Enrolled,
+    NetworkGradient,
     OfOutcome,
     Sum,
     Summand,
@@ -169,6 +171,11 @@ class DeployedHospital(Hospital):
     def _compute(self, task: Sum | TrainCritic, digest: bytes) -> Summand | CriticWeights:
         if not self._site.paced:
             return super()._compute(task, digest)
+        # Importing torch and Opacus takes seconds, but reads no row, so it needs no hiding.
+        if isinstance(task, TrainCritic):
+            import_module("ppcf_clients.deep")
+        elif isinstance(task.query, NetworkGradient):
+            import_module("ppcf_clients.network")
         with pacing.taking(pacing.allowed_seconds(task, self._site.size_class)):
             return super()._compute(task, digest)
 

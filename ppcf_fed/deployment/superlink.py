@@ -1,6 +1,5 @@
 """A SuperLink for the length of one run, and requests that are repeated until they are answered."""
 
-import json
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -20,15 +19,15 @@ from ppcf_fed.deployment.keys import LOOPBACK, TLS_KEY
 from ppcf_fed.deployment.processes import bypass_proxy_for_loopback, free_port, last_words, running
 from ppcf_fed.errors import TrainingError
 from ppcf_fed.federation.messages import VERSION
-from ppcf_fed.federation.runtimes.flower import Executor, address, registrar
+from ppcf_fed.federation.runtimes.flower import Executor, address, registrar, submit_run
 from ppcf_fed.federation.transport import REFUSED, Packed, from_content
 
 LOG = "superlink.log"
-POLL_SECONDS = 0.2
+POLL_SECONDS = (0.04, 1.0)  # when a reply has just fallen due, and at most
 NOTICE_SECONDS = 60
 REPEAT_SECONDS = (10, 60)  # before a request is first sent again, and at most
 
-# `flwr run` needs a bundle. This one holds no code, and no party would run any.
+# A run needs a bundle. This one holds no code, and no party would run any.
 BUNDLE = f"""\
 [project]
 name = "ppcf-fed"
@@ -75,17 +74,20 @@ class _Link:
             if self.awaited(name, time.monotonic() - start - 2 * allowed[name])  # a restart begins anew
         }:
             self.check()
-            online, now = set(self.grid.get_node_ids()), time.monotonic()
-            for name, request in waiting.items():
-                if send_at[name] <= now and self.nodes[name] in online:
-                    message = address(request, self.grid.run.run_id, self.nodes[name], round_)
+            now = time.monotonic()
+            to_send = [name for name in waiting if send_at[name] <= now]
+            online = set(self.grid.get_node_ids()) if to_send else set()
+            for name in to_send:
+                if self.nodes[name] in online:
+                    message = address(waiting[name], self.grid.run.run_id, self.nodes[name], round_)
                     asked |= dict.fromkeys(self.grid.push_messages([message]), name)
                     send_at[name] = max(now, start + allowed[name]) + pauses[name]
                     pauses[name] = min(2 * pauses[name], REPEAT_SECONDS[1])
             if now > notice:
                 _log.info("Still waiting for %s.", ", ".join(waiting))
                 notice += NOTICE_SECONDS
-            time.sleep(POLL_SECONDS)
+            early = start + min(map(allowed.__getitem__, waiting)) - time.monotonic()
+            time.sleep(min(max(early, -early / 8, POLL_SECONDS[0]), POLL_SECONDS[1]))
             for reply in self.grid.pull_messages(list(asked)):
                 name = asked.pop(reply.metadata.reply_to_message_id)
                 if (packed := _content(name, reply)) and waiting.pop(name, None):
@@ -143,7 +145,7 @@ def _register(consortium: Consortium, superlink: str, check: Callable[[], None])
                 try:
                     nodes[member.name] = register(node_key_pem(member.node_key))
                 except httpx.ConnectError:
-                    time.sleep(POLL_SECONDS)
+                    time.sleep(POLL_SECONDS[0])
     return nodes
 
 
@@ -151,9 +153,4 @@ def flwr_run(scratch: Path, superlink: str) -> None:
     """Submit a run, so that the SuperLink has one whose messages it will carry."""
     (bundle := scratch / "app").mkdir(exist_ok=True)
     (bundle / "pyproject.toml").write_text(BUNDLE)
-    certificate = json.dumps(str(scratch / "coordinator.pem"), ensure_ascii=False)
-    connection = f'[superlink.ppcf]\naddress = "{superlink}"\nroot-certificates = {certificate}\n'
-    (scratch / "config.toml").write_text(connection, encoding="utf-8")
-    with running(scratch / "run.log", "flwr", "run", bundle, "ppcf", FLWR_HOME=str(scratch)) as process:
-        if process.wait():
-            raise TrainingError(f"`flwr run` failed:\n{last_words(scratch / 'run.log')}")
+    submit_run(superlink, (scratch / "coordinator.pem").read_bytes(), bundle)

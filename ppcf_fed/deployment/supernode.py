@@ -16,13 +16,16 @@ from ppcf_fed.deployment import folders, hospital
 from ppcf_fed.deployment.consortium import Consortium
 from ppcf_fed.deployment.keys import LOOPBACK, NODE_KEY
 from ppcf_fed.deployment.processes import bypass_proxy_for_loopback, free_port, running
+from ppcf_fed.deployment.tethered import SHORTEST_PAUSE
 from ppcf_fed.errors import TrainingError
 from ppcf_fed.federation.runtimes.flower import Executor, Exit, why_exited
 from ppcf_fed.federation.storage import StorageError
 from ppcf_fed.federation.transport import REFUSED
 
 LOG = "supernode.log"
-POLL_SECONDS = 0.2
+POLL_SECONDS = 0.02
+LOOKS_ANYWAY = 50  # polls, after which the SuperNode is asked for a task although its log has not grown
+CALLS_A_SECOND = 50  # of the whole roster to the coordinator, up to Flower's own pause
 RESTART_SECONDS = 5
 
 _log = logging.getLogger(__name__)
@@ -49,17 +52,27 @@ def _attend(folder: Path, consortium: Consortium, context: Context) -> None:
         (certificate := Path(scratch, "coordinator.pem")).write_bytes(consortium.certificate_pem)
         options = ["--superlink", consortium.address, "--root-certificates", certificate]
         options += ["--auth-supernode-private-key", folder / NODE_KEY]
-        with running(
-            folder / LOG, "flower-supernode", *options, *executor.options, FLWR_HOME=scratch
-        ) as node:
+        pause = max(5, len(consortium.hospitals)) / CALLS_A_SECOND
+        environment = {"FLWR_HOME": scratch, SHORTEST_PAUSE: str(pause)}
+        with running(folder / LOG, "flower-supernode", *options, *executor.options, **environment) as node:
+            logged = 0
             try:
                 while node.poll() is None:
-                    time.sleep(POLL_SECONDS)
+                    _await_news(folder / LOG, logged)
+                    logged = (folder / LOG).stat().st_size
                     executor.answer_next(partial(_answer, context))
             except StorageError:
                 raise
             except Exception as error:  # a SuperNode would wait for ever for the reply
                 _log.warning("A request was lost (%r). The coordinator will send it again.", error)
+
+
+def _await_news(log: Path, size: int) -> None:
+    """A SuperNode logs each message that it has fetched, and that is far cheaper to watch than to ask."""
+    for _ in range(LOOKS_ANYWAY):
+        if log.stat().st_size != size:
+            return
+        time.sleep(POLL_SECONDS)
 
 
 def _answer(context: Context, message: Message) -> Message:

@@ -14,6 +14,7 @@ from importlib.metadata import entry_points
 from ppcf_fed.startup import relax_collector
 
 GRACE_SECONDS = 10
+SHORTEST_PAUSE = "PPCF_SHORTEST_PAUSE"  # between a SuperNode's calls, in seconds
 
 
 def _watch() -> None:
@@ -26,9 +27,10 @@ def _watch() -> None:
 def load(command: str) -> Callable[[], int | None]:
     """The function behind an installed command."""
     if command == "flower-supernode":
-        from ppcf_fed.federation.runtimes.flower import refuse_redirects
+        from ppcf_fed.federation.runtimes.flower import poll_briskly, refuse_redirects
 
         refuse_redirects()
+        poll_briskly(float(os.environ.get(SHORTEST_PAUSE, "inf")))
     return entry_points(group="console_scripts")[command].load()
 
 

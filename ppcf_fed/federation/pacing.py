@@ -14,7 +14,6 @@ from ppcf_fed.federation.messages import (
     Counts,
     Enrol,
     Gradient,
-    NetworkGradient,
     OfOutcome,
     Task,
     TrainCritic,
@@ -29,7 +28,6 @@ LONGEST_EXTENSION = 60.0  # seconds; far below a coordinator's patience
 
 # Seconds, each several times what one core takes. benchmarks/pacing.py measures the margin.
 FOR_A_REPLY = 0.5
-FOR_IMPORTING_TORCH = 8.0
 FOR_A_STEP = 1e-2
 FOR_A_CELL = 2e-6  # its noise and its masks
 FOR_A_LOOKUP = 2e-7
@@ -80,7 +78,7 @@ def allowed_seconds(task: Task, rows: int) -> float:
             dense = 3 * network.weights + network.tangents * width  # these products are the faster kind
             others = 4 * columns * network.layout.inputs + 150 * (network.units + network.tangents)
             for_a_row += (dense / 5 + others) * FOR_A_PRODUCT
-        return FOR_A_REPLY + FOR_IMPORTING_TORCH * isinstance(query, NetworkGradient) + rows * for_a_row
+        return FOR_A_REPLY + rows * for_a_row
     return FOR_A_REPLY + rows * sum(map(len, pack(query))) * FOR_A_BYTE
 
 
@@ -91,7 +89,7 @@ def _for_training(task: TrainCritic, rows: int) -> float:
     batch = (rows + made_up / 2) * task.sample_rate
     products = len(task.weights) / 2 + 20 * (width + task.hidden)  # dense products are the faster kind
     for_a_step = FOR_A_STEP + len(task.weights) * FOR_A_CELL + rows * FOR_A_COUNT
-    return FOR_IMPORTING_TORCH + for_inputs + task.steps * (for_a_step + batch * products * FOR_A_PRODUCT)
+    return for_inputs + task.steps * (for_a_step + batch * products * FOR_A_PRODUCT)
 
 
 def leaves_after(allowed: float, took: float) -> float:

@@ -2,18 +2,23 @@
 
 import ast
 import inspect
+import re
 import ssl
 import threading
+import time
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib import import_module
+from types import SimpleNamespace
 
 import httpx
 import pytest
 from flwr.proto.fleet_pb2 import ActivateNodeRequest
 from flwr.supercore.error.catalog import API_ERROR_MAP, ApiErrorCode
+from flwr.supercore.inflatable.inflatable_utils import pull_objects
 from flwr.supercore.protobuf.client import ProtobufClient
 from flwr.superlink.grid import HttpGrid
+from flwr.supernode import start_client_internal
 from flwr.supernode.fleet_http_client import FleetHttpClient
 
 from ppcf_fed.deployment import keys, tethered
@@ -44,6 +49,18 @@ def test_flowers_own_words_tell_why_a_supernode_ended():
     refused = API_ERROR_MAP[ApiErrorCode.FLEET_NODE_ACTIVATION_FAILED].public_message
     assert flower.why_exited(refused) is flower.Exit.NOT_ADMITTED
     assert flower.why_exited("Stopped.") is flower.Exit.OTHER
+
+
+def test_a_supernode_asks_soon_after_a_reply_and_at_flowers_pace_when_idle(monkeypatch):
+    source, pauses = inspect.getsource(start_client_internal), []
+    assert set(re.findall(r"\btime\.(\w+\(.*\))", source)) == {"sleep(0.5)", f"sleep({flower.IDLE_SECONDS})"}
+    monkeypatch.setattr(start_client_internal, "time", time)  # put back afterwards
+    monkeypatch.setattr(flower, "time", SimpleNamespace(monotonic=lambda: sum(pauses), sleep=pauses.append))
+    flower.poll_briskly(0.1)
+    for seconds in [3] * 60 + [0.5, 3]:
+        start_client_internal.time.sleep(seconds)
+    assert (pauses[0], pauses[59], pauses[-1]) == (0.1, 3, 0.1)
+    assert inspect.signature(pull_objects).parameters["initial_backoff"].default == flower.RETRY_SECONDS
 
 
 @contextmanager
@@ -77,6 +94,7 @@ def activate(address, certificate=None):
 def test_a_supernode_follows_no_redirect(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr(ProtobufClient, "__init__", ProtobufClient.__init__)  # put back afterwards
+    monkeypatch.setattr(start_client_internal, "time", time)
     with own_server() as (address, paths):
         activate(address)
         assert paths.pop() == "/elsewhere"  # as Flower comes

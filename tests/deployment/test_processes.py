@@ -14,6 +14,7 @@ from ppcf_fed.federation.messages import Enrol, Enrolled, RoundRequest
 from ppcf_fed.frozen import pack, unpack
 from ppcf_fed.privacy.ledger import Limit
 from tests.deployment.consortia import AGREED, MARKER, ROWS, edit
+from tests.exports import SCHEMA, six_exports
 from tests.processes import BIN, LOOPBACK, addresses_in, can_trace, family, run_command, traced, wait_until
 from tests.support import files, scenario_for
 
@@ -29,10 +30,15 @@ def short(table):
     return scenario_for(table, privacy={"noise_seed": 5}, hospitals={"count": 2}, synthesizer=synthesizer)
 
 
-def test_a_rehearsal_gives_the_same_release_on_loopback_alone(short, tmp_path, monkeypatch):
+def test_a_rehearsal_of_unlike_exports_gives_the_clean_release_on_loopback_alone(
+    short, tmp_path, monkeypatch
+):
+    clean, exports = six_exports(tmp_path, rows=2000)
+    short |= {"data": {"schema": SCHEMA}, "hospitals": {"files": list(clean.values())[:2]}}
+    own = {"files": [entry | {"file": str(entry["file"])} for entry in exports.values()][:2]}
     for switch in ("FLWR_TELEMETRY_ENABLED", "FLWR_DISABLE_UPDATE_CHECK"):
         monkeypatch.delenv(switch)
-    command, tracing = run_command(tmp_path, short | {"runtime": "flower"}), can_trace()
+    command, tracing = run_command(tmp_path, short | {"hospitals": own, "runtime": "flower"}), can_trace()
     with family([*traced(tmp_path / "trace"), *command] if tracing else command) as run:
         assert run.process.wait(400) == 0
         assert not run.alive()

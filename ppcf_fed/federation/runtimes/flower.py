@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from enum import Enum, auto
 from functools import wraps
+from hashlib import sha256
 from pathlib import Path
 from threading import Event, Thread
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
 import httpx
@@ -26,9 +28,20 @@ from ppcf_fed.federation.transport import SERVER_NODE, Packed, to_deflated
 if TYPE_CHECKING:
     from flwr.supercore.runtime import RuntimeHttpClient
 
-__all__ = ["Executor", "Exit", "FlowerRun", "address", "refuse_redirects", "registrar", "why_exited"]
+__all__ = [
+    "Executor",
+    "Exit",
+    "FlowerRun",
+    "address",
+    "poll_briskly",
+    "refuse_redirects",
+    "registrar",
+    "submit_run",
+    "why_exited",
+]
 
 HEARTBEAT_SECONDS = 10
+IDLE_SECONDS, RETRY_SECONDS = 3, 0.02
 GRID_TRIES = 3  # by default a grid waits for ever for a SuperLink that has died
 
 
@@ -64,6 +77,36 @@ def refuse_redirects() -> None:
     ProtobufClient.__init__ = without_redirects  # type: ignore[method-assign, assignment]
 
 
+def poll_briskly(shortest: float) -> None:
+    """Make this process's SuperNode ask sooner after a message. Flower's pauses are fixed at 3 s and 0.5 s.
+
+    The pause grows with the silence, from `shortest` to Flower's own, so an idle hospital asks no more often.
+    """
+    from flwr.supernode import start_client_internal as loop
+
+    replied = time.monotonic()
+
+    def sleep(seconds: float) -> None:
+        nonlocal replied
+        if seconds < IDLE_SECONDS:  # for the hospital's own reply, which takes no call to look for
+            time.sleep(RETRY_SECONDS)
+            replied = time.monotonic()
+        else:
+            time.sleep(min(seconds, max(shortest, (time.monotonic() - replied) / 8)))
+
+    vars(loop)["time"] = SimpleNamespace(sleep=sleep)
+    _retry_soon()
+
+
+def _retry_soon() -> None:
+    """A message is announced before its parts arrive, and Flower then waits a whole second for them."""
+    from flwr.supercore.inflatable.inflatable_utils import pull_and_inflate_object_from_tree, pull_objects
+
+    for pull in (pull_objects, pull_and_inflate_object_from_tree):
+        assert pull.__kwdefaults__
+        pull.__kwdefaults__["initial_backoff"] = RETRY_SECONDS
+
+
 def address(packed: Packed, run_id: int, node: int, round_: int) -> Message:
     """A message to a hospital. Flower's public constructor raises outside Flower's own runtimes."""
     metadata = Metadata(
@@ -90,6 +133,18 @@ def registrar(superlink: str, certificate: bytes) -> Iterator[Callable[[bytes], 
         yield lambda key: control.RegisterNode(RegisterNodeRequest(public_key=key)).node_id
 
 
+def submit_run(superlink: str, certificate: bytes, bundle: Path) -> None:
+    """What `flwr run` does, without the seconds that the command takes to start."""
+    from flwr.cli.build import build_fab_from_disk
+    from flwr.proto.control_pb2 import StartRunRequest
+    from flwr.proto.fab_pb2 import Fab
+    from flwr.supercore.control import ControlHttpClient
+
+    content = build_fab_from_disk(bundle)
+    with ControlHttpClient.from_server_address(superlink, False, certificate, []) as control:
+        control.StartRun(StartRunRequest(fab=Fab(hash_str=sha256(content).hexdigest(), content=content)))
+
+
 class Executor:
     """Takes tasks from a SuperLink or a SuperNode, in the place of Flower's SuperExec.
 
@@ -100,6 +155,7 @@ class Executor:
     def __init__(self, scratch: Path, host: str, port: int, certificate: bytes | None = None) -> None:
         from flwr.supercore.interceptors import SuperExecAuthHttpInterceptor
 
+        _retry_soon()
         secret = secrets.token_bytes(32)
         save(scratch / "executor.key", secret)
         self.address, self._certificate = f"{host}:{port}", certificate
