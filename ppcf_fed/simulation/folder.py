@@ -13,6 +13,7 @@ from ppcf_fed.release.writing import restrict
 
 OUTPUTS = ("release", "alone", "sweep.csv", "metrics.json", "report.html")
 WORKSPACE = ".ppcf"  # also the sign that the outputs beside it are ours to replace
+RAYS_COPY = "working_dir_files"  # where Ray unpacks a job's --working-dir
 PUBLISHED = "published"  # in a draft whose first part is out already
 
 
@@ -21,6 +22,10 @@ def staged(out: Path) -> Iterator[Path]:
     """An empty folder whose content replaces the outputs in `out` if the block succeeds."""
     workspace = out / WORKSPACE
     draft, ready = workspace / "draft", workspace / "ready"
+    if RAYS_COPY in out.resolve().parts:
+        raise InputError(
+            f"{out}: lies in a Ray job's working folder, which Ray deletes. Give an absolute path."
+        )
     try:
         if not workspace.is_dir() and (foreign := [name for name in OUTPUTS if (out / name).exists()]):
             raise InputError(

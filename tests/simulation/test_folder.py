@@ -53,3 +53,11 @@ def test_other_peoples_files_are_not_replaced(tmp_path):
 def test_two_runs_cannot_share_a_folder(tmp_path):
     with staged(tmp_path), pytest.raises(InputError, match="another run"):
         write(tmp_path, "new")
+
+
+def test_nothing_is_trained_into_a_folder_that_ray_will_delete(tmp_path, monkeypatch):
+    from ray._private.runtime_env.working_dir import WorkingDirPlugin
+
+    monkeypatch.chdir(WorkingDirPlugin(str(tmp_path), None)._resources_dir)
+    with pytest.raises(InputError, match="Ray deletes"):
+        write(pathlib.Path("runs/study"), "new")
