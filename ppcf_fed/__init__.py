@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1")
 
 if TYPE_CHECKING:
+    from ppcf_fed.adapting import adapt
     from ppcf_fed.api import evaluate, fit
     from ppcf_fed.data.drafting.draft import init
     from ppcf_fed.errors import InputError
@@ -16,12 +17,13 @@ if TYPE_CHECKING:
     from ppcf_fed.running import run
     from ppcf_fed.simulation.checking import check
 
-__all__ = ["Explainer", "InputError", "attack", "check", "evaluate", "fit", "init", "load", "run"]
+__all__ = ["Explainer", "InputError", "adapt", "attack", "check", "evaluate", "fit", "init", "load", "run"]
 
 # Imported on first use, so that explaining a decision never waits for torch or Flower.
 _HOMES = {
     "Explainer": "provider",
     "InputError": "errors",
+    "adapt": "adapting",
     "attack": "evaluation.attacks.direct",
     "check": "simulation.checking",
     "evaluate": "api",

@@ -121,3 +121,18 @@ def sample(
     conditions = dict(pair("--where", text, "COLUMN=VALUE", names) for text in where or [])
     with progress.shown(not sys.stdout.isatty()):
         provider.write_sample(sys.stdout, n, seed, conditions)
+
+
+@app.command()
+def adapt(
+    release: Release,
+    patients: Annotated[Path, typer.Argument(help="A table with their outcomes, or a hospital's folder.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the adapted release.")],
+    patient_id: Annotated[str | None, typer.Option(help="The column that tells patients apart.")] = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Fit the risk to your own patients, on this machine. The result is NOT PRIVATE."""
+    adapted = ppcf_fed.adapt(release, patients, patient_id=patient_id, encoding=encoding)
+    adapted.save(out)
+    print(adapted)
+    print(f"Release     {out}  (NOT PRIVATE: only you can read it)")

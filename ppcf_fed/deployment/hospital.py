@@ -2,6 +2,7 @@
 
 import logging
 import os
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -235,17 +236,28 @@ def _overstated(rows: int, private_key: bytes) -> int:
     return round(rows * secure_generator(f"size/{private_key.hex()}").uniform(1, 2))
 
 
+def own_patients(folder: Path, schema: Schema) -> Visits:
+    """The hospital's whole table, for a use in which nothing leaves it."""
+    terms = read_terms(folder)
+    return _read(
+        folder, terms, schema, _tolerance(keys.read_hospital_keys(folder)[0], schema), True, terms.table
+    ).visits
+
+
+def _read(
+    folder: Path, terms: Terms, schema: Schema, tolerance: float, attended: bool, path: Path
+) -> Patients:
+    source = Export(folder / os.path.expanduser(path), terms.columns, attended)
+    return read_patients(
+        source, schema, terms, terms.encoding, terms.skip_unknown_outcomes, tolerance=tolerance
+    )
+
+
 def _patients(
     folder: Path, terms: Terms, schema: Schema, tolerance: float, attended: bool
 ) -> tuple[Visits, Visits]:
     """Those to train on, and those held out. Each part may spend the whole ε, so nobody may be in both."""
-
-    def read(path: Path) -> Patients:
-        source = Export(folder / os.path.expanduser(path), terms.columns, attended)
-        return read_patients(
-            source, schema, terms, terms.encoding, terms.skip_unknown_outcomes, tolerance=tolerance
-        )
-
+    read = partial(_read, folder, terms, schema, tolerance, attended)
     if terms.patient_id and terms.patient_id.casefold() in map(str.casefold, schema.columns):
         raise InputError(
             f"{folder / SETTINGS}: patient_id: the consortium would publish this column. Tell it."

@@ -22,6 +22,12 @@ def classifier_figures(task: Task, test: Codes) -> Figures:
     }
 
 
+def known_rows(task: Task, codes: Codes) -> Mask:
+    """Those that are not censored before the horizon."""
+    outcome = task.schema.outcome
+    return outcome.known(codes) if isinstance(outcome, TimeToEvent) else np.ones(len(codes), bool)
+
+
 def judged(task: Task, test: Codes) -> tuple[Mask, Floats, Floats]:
     """The labels, risks and weights of the patients whose outcome is known.
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from ppcf_fed.data.rules.book import Rulebook
 from ppcf_fed.data.rules.found import Found
 from ppcf_fed.data.schema import Schema
-from ppcf_fed.frozen import Frozen, added, pack
+from ppcf_fed.frozen import Frozen, added, pack, unpack
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.heads import Head
@@ -46,6 +46,7 @@ class Manifest(Frozen):
     colluding: int
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5  # of no use without a target
     warning: str | None = None
+    adapted: bool = added(False)  # to one hospital's patients, with no noise
     # Names for the reader, by which nothing is looked up. Format 1 has neither.
     synthesizer: str | None = None
     classifier: str | None = None
@@ -92,7 +93,8 @@ class Release:
     @cached_property
     def files(self) -> dict[str, bytes]:
         """All that decides an answer, as it is stored."""
-        layout, weights = pack(self.model)
+        # From a fresh copy: pydantic writes a union's member twice over once it has cached a property.
+        layout, weights = pack(unpack(Model, *pack(self.model)))
         return {MANIFEST: self.manifest.model_dump_json(indent=2).encode(), LAYOUT: layout, WEIGHTS: weights}
 
     @cached_property

@@ -30,6 +30,10 @@ def section(release: Release, kind: registry.Kind) -> Iterator[dict[str, Any]]:
 @contextmanager
 def trained_alike(release: Release) -> Iterator[dict[str, Any]]:
     """The sections `privacy`, `synthesizer` and `classifier`, likewise."""
+    if release.manifest.adapted:
+        raise InputError(
+            "This release was adapted, so it cannot be trained again. Use the one that it came from."
+        )
     privacy = release.manifest.model_dump(
         include={"epsilon", "delta", "trust", "colluding"}, exclude_none=True
     )

@@ -8,6 +8,11 @@ from ppcf_fed.release.spending import Spending
 
 
 def promise(manifest: Manifest) -> str:
+    if manifest.adapted:
+        return (
+            "NOT PRIVATE: this model was adapted to one hospital's patients, with no noise. It, its answers "
+            "and its synthetic rows can reveal them. Keep all of these wherever their records are kept."
+        )
     if manifest.epsilon is None:
         return "NOT PRIVATE: no noise was added (trust: none). Do not share this release."
     if not manifest.private:
@@ -50,6 +55,8 @@ def _model(manifest: Manifest) -> str:
 
 
 def summary(manifest: Manifest, spending: Spending) -> str:
+    if manifest.adapted:
+        return f"{fill(promise(manifest))}\n"
     schema = manifest.table_schema
     spent = [f"{share:7.1%}  {purpose}" for purpose, share in spending.shares().items()]
     public = "The schema and the hospitals' names, which are taken to be public."

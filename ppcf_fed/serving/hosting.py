@@ -20,7 +20,7 @@ def serve(provider: Provider, host: str, port: int, keys: Keys | None = None, tl
     if not provider.manifest.private:
         raise InputError(
             "This release is not private, and its answers could leak patients. "
-            "Train one without `trust: none` or `noise_seed`."
+            "Serve one that was not adapted, and was trained without `trust: none` or `noise_seed`."
         )
     if keys is None and host not in LOOPBACK_NAMES:
         raise InputError(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ppcf_fed.evaluation.adapting import adapting_figures
 from ppcf_fed.evaluation.classifier import hospital_figures
 from ppcf_fed.evaluation.metrics import Figures, header, release_figures
 from ppcf_fed.evaluation.reports.run import write_run_report
@@ -24,6 +25,7 @@ from ppcf_fed.simulation.scenario.model import Scenario
 from ppcf_fed.simulation.shadows import shadow_run
 
 HOSPITALS_MEASURED = 100
+HOSPITALS_ADAPTED = 20
 
 
 def conduct(
@@ -83,7 +85,7 @@ def _measure(
         ),
         **header(cohort.pooled, cohort.test),
         "federation": federation,
-        "hospitals": _by_hospital(cohort, releases),
+        "hospitals": _by_hospital(scenario, cohort, releases),
         "seconds": {"train": seconds},
     }
     if scenario.attacks.names():
@@ -130,13 +132,17 @@ def _retrained(scenario: Scenario, cohort: Cohort) -> Release | None:
     return shadow_run(scenario.model_copy(update={"privacy": privacy}), groups(scenario, cohort.hospitals)[0])
 
 
-def _by_hospital(cohort: Cohort, releases: list[Release]) -> Figures:
+def _by_hospital(scenario: Scenario, cohort: Cohort, releases: list[Release]) -> Figures:
     """How well each hospital's model serves that hospital's own test patients."""
     tasks = [Task(release) for release in releases[:HOSPITALS_MEASURED] if release.model.classifier]
+    unlike = scenario.hospitals.files or scenario.hospitals.split not in ("iid", "size-skew")
+    adapting = HOSPITALS_ADAPTED if tasks and unlike and scenario.privacy.trust != "alone" else 0
     figures = {}
     for position, (name, train) in enumerate(list(cohort.hospitals.items())[:HOSPITALS_MEASURED]):
         test = cohort.test[cohort.test_homes == position]
         found = hospital_figures(tasks[position % len(tasks)], test) if tasks else {}
+        if position < adapting:
+            found |= adapting_figures(releases[0], train, test)
         figures[name] = {"train_rows": len(train), "test_rows": len(test), **found}
     return figures
 

@@ -26,6 +26,11 @@ def budgets(metrics, noise=0.0005, settings=()):
         for number, hospital in enumerate(figures["hospitals"].values()):
             gain = 0.1 if number < 2 else 0.05 + 0.1 * (seed - 1)  # on average, every hospital gains
             hospital["auc"] = 0.7 + gain * (privacy.trust != "alone")
+            hospital["released"] = {"auc": hospital["auc"], "log_loss": 0.5}
+            hospital["adapted"] = {
+                "auc": hospital["auc"],
+                "log_loss": 0.5 - (gain if number < 2 else gain / 9),
+            }
             hospital["rarer_outcome_rows"] = 30 if number else 2  # the first is too small to tell
         name = f"{privacy.trust}-{seed}" + f"-{privacy.epsilon}" * (privacy.trust != "none")
         warning = "It is mostly noise." if (privacy.trust, privacy.epsilon) == ("alone", 0.5) else None

@@ -62,6 +62,7 @@ def test_the_page_says_what_was_run_and_accounts_for_every_run(sweep_page):
         "In 3 of 51 runs the release carries a warning",
         "It is mostly noise.",
         "A gain by joining is shown for 1 of 5 hospitals",
+        "A gain by adapting the release is shown for 2 of 5 hospitals",
     ):
         assert text in page
     assert len(set(re.findall(r'href="runs/[^/]+/report.html"', sweep_page.read_text()))) == 51

@@ -105,17 +105,17 @@ def _enough(panel: Panel, measure: Measure, by_epsilon: dict[str, Estimate]) -> 
     return f"{told} {cost}." if cost else told
 
 
-def joining(gains: list[Gain]) -> str:
-    """Whether hospitals serve their own patients better together than alone."""
+def gaining(gains: list[Gain], by: str) -> str:
+    """Whether hospitals serve their own patients better `by` joining, or by adapting the release."""
     found = [gain.gain for gain in gains if gain.gain]
     if not found:
-        return "No hospital has enough test patients to show whether it gains by joining"
+        return f"No hospital has enough test patients to show whether it gains by {by}"
     if all(gain.margin is None for gain in found):
-        return "One run cannot show which hospitals gain by joining"
+        return f"One run cannot show which hospitals gain by {by}"
     shown = [gain.mean for gain in found if gain.excludes_zero]
     winners, losers = sum(mean > 0 for mean in shown), sum(mean < 0 for mean in shown)
     told = f"{winners or 'none'} of {len(gains)} hospitals"
-    return f"A gain by joining is shown for {told}" + f", and a loss for {losers}" * bool(losers)
+    return f"A gain by {by} is shown for {told}" + f", and a loss for {losers}" * bool(losers)
 
 
 def sentence(text: str) -> str:

@@ -7,7 +7,16 @@ from itertools import pairwise
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from ppcf_fed.evaluation.reports.results import Estimate, Result, by_seed, difference, grouped, mean_of
+from ppcf_fed.evaluation.reports.results import (
+    Estimate,
+    Result,
+    by_seed,
+    difference,
+    estimate,
+    grouped,
+    mean_of,
+    paired,
+)
 from ppcf_fed.evaluation.scores import FEWEST
 from ppcf_fed.privacy.accounting import gaussian_epsilon, gaussian_mu
 
@@ -53,8 +62,8 @@ def _reaches(curve: list[tuple[float, float]], level: float) -> str:
 @dataclass(frozen=True)
 class Gain:
     rows: Estimate | None
-    alone: Estimate | None
-    together: Estimate | None
+    before: Estimate | None
+    after: Estimate | None
     gain: Estimate | None
 
 
@@ -68,6 +77,21 @@ def hospital_gains(alone: list[Result], together: list[Result]) -> dict[str, Gai
         else:
             gain = difference(together, alone, *auc)
             gains[name] = Gain(rows, mean_of(alone, *auc), mean_of(together, *auc), gain)
+    return gains
+
+
+def adapting_gains(results: list[Result], figure: str) -> dict[str, Gain]:
+    """For each hospital that adapted the release: the figure before and after, and the improvement."""
+    gains = {}
+    for name in dict.fromkeys(name for result in results for name in result.metrics["hospitals"]):
+        before, after = (
+            by_seed(results, "hospitals", name, side, figure) for side in ("released", "adapted")
+        )
+        rarer = sum(by_seed(results, "hospitals", name, "rarer_outcome_rows").values())
+        if after and (figure != "auc" or rarer >= FEWEST):
+            gain = paired(after, before) if figure == "auc" else paired(before, after)
+            rows = mean_of(results, "hospitals", name, "train_rows")
+            gains[name] = Gain(rows, estimate(before.values()), estimate(after.values()), gain)
     return gains
 
 

@@ -76,8 +76,17 @@ class Panel:
             if place in runs
         ]
 
+    def _focus_by_trust(self) -> dict[str, list[Result]]:
+        return findings.by_trust([r for r in self.results if self.across == TRUST or self._in_focus(r)])
+
+    def adapting(self, figure: str) -> tuple[str, dict[str, findings.Gain]]:
+        """The setting whose release is adapted, and what each hospital gains in this figure."""
+        runs = self._focus_by_trust()
+        trust = next((trust for trust in ("secure", "local", "central", "none") if trust in runs), "")
+        return trust, findings.adapting_gains(runs.get(trust, []), figure)
+
     def gains(self) -> tuple[str, dict[str, findings.Gain]]:
-        runs = findings.by_trust([r for r in self.results if self.across == TRUST or self._in_focus(r)])
+        runs = self._focus_by_trust()
         joined = "secure" if "secure" in runs else "local"
         return joined, findings.hospital_gains(runs.get("alone", []), runs.get(joined, []))
 
