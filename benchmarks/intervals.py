@@ -71,7 +71,8 @@ def populations(data: Path) -> Iterator[Population]:
             rows = rows.dropna(subset=list(SURVIVAL))
             died = np.where((rows.died == "yes") & (rows.days < HORIZON), "yes", "no")
             rows = rows.assign(days=rows.days.clip(0, HORIZON).astype(int), died=died)
-            schema, columns = {"target": "died", "positive": "yes"}, columns | SURVIVAL
+            schema = {"target": "died", "positive": "yes", "time": "days", "horizon": HORIZON}
+            columns |= SURVIVAL
         rows = rows.assign(**{NULL: random.normal(50, 10, len(rows)).clip(0, 100).round()})
         columns[NULL] = {"range": [0, 100], "decimals": 0}
         yield Population(name, rows[list(columns)].reset_index(drop=True), schema | {"columns": columns})

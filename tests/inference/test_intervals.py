@@ -12,7 +12,7 @@ from scipy.stats import t
 
 import ppcf_fed
 from ppcf_fed import InputError
-from ppcf_fed.inference import replicates, reruns
+from ppcf_fed.inference import populations, replicates, reruns
 from ppcf_fed.inference.intervals import half_width
 from ppcf_fed.provider import Provider
 from ppcf_fed.release.frames import to_frame
@@ -49,12 +49,18 @@ def test_intervals_cover_and_are_wider_than_sampling_alone_makes_them(stored, po
     assert found.low["gap"] > 0
 
 
-def test_what_was_never_measured_is_wide_however_little_the_noise(train):
-    release = train(epsilon=50, settings={"synthesizer.find_rules": False})
-    rows = [to_frame(release.task.schema, table) for table in reruns.tables(release.release, 5)]
-    values = np.array([[triple(table), table.age.corr(table.bmi)] for table in rows])
-    unmeasured, measured = half_width(values[2::2] - values[1::2], 0.95)
-    assert unmeasured > max(0.06, measured)
+def test_what_is_seldom_measured_varies_among_populations_however_little_the_noise(train, monkeypatch):
+    release, random = train(epsilon=50, settings={"synthesizer.find_rules": False}), np.random.default_rng(0)
+    schema = release.task.schema
+    rows = schema.codes(release.read(release.sample(20_000, seed=0)))
+
+    def spread():
+        made_up = (populations.perturbed(release.release, rows, random) for _ in range(30))
+        return np.std([triple(to_frame(schema, table)) for table in made_up])
+
+    usual = spread()
+    monkeypatch.setattr(populations, "TRIPLE", 0)
+    assert usual > 0.02 > 3 * spread()
 
 
 def test_the_half_width_covers_normal_errors_at_its_level():
