@@ -73,6 +73,31 @@ def tables(rows: int = 10_000) -> Iterator[tuple[str, pd.DataFrame, dict[str, An
         yield name, with_outcome(frame, log_odds), schema
 
 
+def wide(columns: int, rows: int = 5_000) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Numbers and short lists in turn, each tied to one of six factors. Two of those decide the outcome."""
+    random = np.random.default_rng(0)
+    factors, cells, specs = random.normal(size=(rows, 6)), {}, dict[str, Any]()
+    for column in range(columns - 1):
+        name, scores = f"x{column}", factors[:, column % 6] * random.random() + random.normal(size=rows)
+        if column % 2:
+            cells[name] = (50 + 10 * scores).clip(0, 100).round(1)
+            specs[name] = {"range": [0, 100], "decimals": 1}
+        else:
+            names = list("abcd"[: 2 + column % 4])
+            cells[name] = np.array(names)[np.digitize(scores, np.linspace(-1, 1, len(names) + 1)[1:-1])]
+            specs[name] = {"categories": names}
+    frame = with_outcome(pd.DataFrame(cells), factors[:, 0] + factors[:, 1] - 1)
+    return frame, {"target": "y", "positive": "1", "columns": specs | {"y": {"categories": ["0", "1"]}}}
+
+
+def long_list(categories: int, rows: int = 5_000) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The clinic, with a list of codes whose frequencies fall as 1 / rank."""
+    _, frame, schema = next(tables(rows))
+    names, weights = [f"c{rank}" for rank in range(categories)], 1 / np.arange(1, categories + 1)
+    frame["code"] = np.random.default_rng(0).choice(names, rows, p=weights / weights.sum())
+    return frame, schema | {"columns": schema["columns"] | {"code": {"categories": names}}}
+
+
 def write_table(folder: Path, frame: pd.DataFrame, schema: dict[str, Any]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     train = len(frame) * 4 // 5

@@ -1,4 +1,7 @@
-"""Time and memory of whole commands: python -m benchmarks.scale [hospitals | sweep | interfaces]"""
+"""Time and memory of whole commands: python -m benchmarks.scale [hospitals | sweep | interfaces | widths]
+
+With PPCF_PYTHON set to the interpreter of another installation, the commands are that one's.
+"""
 
 import json
 import os
@@ -14,7 +17,7 @@ import pandas as pd
 import yaml
 
 import ppcf_fed
-from benchmarks.made_up import tables, write_table
+from benchmarks.made_up import long_list, tables, wide, write_table
 
 
 def ppcf(*arguments: object, cores: int | None = None) -> tuple[float, float]:
@@ -22,7 +25,7 @@ def ppcf(*arguments: object, cores: int | None = None) -> tuple[float, float]:
     allowed = sorted(os.sched_getaffinity(0))[:cores]
     start = time.perf_counter()
     process = subprocess.Popen(
-        [sys.executable, "-m", "ppcf_fed", *map(str, arguments)],
+        [os.environ.get("PPCF_PYTHON", sys.executable), "-P", "-m", "ppcf_fed", *map(str, arguments)],
         stdout=subprocess.DEVNULL,
         preexec_fn=lambda: os.sched_setaffinity(0, allowed),
     )
@@ -34,6 +37,10 @@ def ppcf(*arguments: object, cores: int | None = None) -> tuple[float, float]:
 def _made_up(scratch: Path, rows: int) -> list[str]:
     """Writes a table with so many training rows, and gives the options that use it."""
     subprocess.run([sys.executable, "-m", "benchmarks.scale", "table", scratch, str(rows)], check=True)
+    return _options(scratch)
+
+
+def _options(scratch: Path) -> list[str]:
     files = {"train": "train.csv", "test": "test.csv", "schema": "columns.yaml"}
     return [f"--set=data.{key}={scratch / name}" for key, name in files.items()]
 
@@ -53,6 +60,16 @@ def hospitals(scratch: Path) -> None:
             f"{seconds:.0f} s in all, {memory:.2f} GB, {metrics['federation']}, AUC {auc:.3f}, "
             f"against {metrics['without_noise']['auc']:.3f} without noise"
         )
+
+
+def widths(scratch: Path) -> None:
+    for make, sizes in ((wide, (20, 100, 200)), (long_list, (20, 2_000))):
+        for size in sizes:
+            write_table(scratch, *make(size))
+            seconds, memory = ppcf(
+                "run", "quickstart", "--out", scratch / f"{make.__name__}{size}", *_options(scratch)
+            )
+            print(f"{make.__name__}, {size:,}: {seconds:.1f} s, {memory:.2f} GB", flush=True)
 
 
 def sweep(scratch: Path) -> None:
@@ -97,7 +114,7 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["table"]:  # in a process of its own, so that its memory is not counted
         write_table(Path(sys.argv[2]), *next(tables(int(sys.argv[3]) * 5 // 4))[1:])
         sys.exit()
-    for benchmark in (hospitals, sweep, interfaces):
+    for benchmark in (hospitals, sweep, interfaces, widths):
         if benchmark.__name__ in sys.argv or not sys.argv[1:]:
             with TemporaryDirectory() as folder:
                 benchmark(Path(folder))

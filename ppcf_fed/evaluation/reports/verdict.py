@@ -79,7 +79,7 @@ def _headline(runs: Runs) -> str:
     if any(found.get("leaked") is False for _, metrics in runs for found in metrics["attacks"].values()):
         limited = any(found.get("limit_auc") for _, metrics in runs for found in metrics["attacks"].values())
         return f"No patient got out, beyond what chance {'or the stated ε ' * limited}allows."
-    return "Whether a patient got out was not tested. The attacks `membership` and `linkage` test that."
+    return "Whether a patient got out was not tested. The membership and linkage attacks test that."
 
 
 def _caveats(provider: Figures) -> list[str]:
