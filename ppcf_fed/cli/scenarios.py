@@ -45,6 +45,9 @@ def init(
     id_case: Annotated[
         str | None, typer.Option(metavar="matters|ignored", help="Whether a17 and A17 are two patients.")
     ] = None,
+    visits: Annotated[
+        str, typer.Option(metavar="all|first|last", help="Which of a patient's rows are used.")
+    ] = "all",
     columns: Annotated[str | None, typer.Option(metavar="A,B,C", help="Use only these columns.")] = None,
     mutable: Annotated[
         list[str] | None,
@@ -70,6 +73,7 @@ def init(
         patient_id=patient_id,
         each_row_is_a_patient=each_row_is_a_patient,
         id_case=id_case,
+        visits=visits,
         mutable={name: direction.strip() or None for name, _, direction in opened},
         columns=None if columns is None else [name for name in columns.split(",") if name.strip()],
         epsilon=epsilon,

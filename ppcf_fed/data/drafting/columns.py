@@ -37,6 +37,12 @@ class Interview:
     each: float  # a column's budget
     reserve: float
     most_categories: int
+    many_return: bool = False
+
+    def ask_who_returns(self, cost: float) -> None:
+        """Those who return most are too few to show in a column's counts, but they have many rows."""
+        reply = self.survey.returning(self.further(cost))
+        self.many_return = bool(reply.counts[0] > CLEAR * reply.sigma)
 
     def column(self, name: str) -> Drafted:
         """Raises a `LeftOutError` with the reason if the column cannot be used."""
@@ -143,6 +149,8 @@ class Interview:
         places = min(shape.places, max(0, 6 - math.ceil(math.log10(extent.high - extent.low))))
         if not shape.dates and kinds.counts[Kind.ZERO] > 2 * FAINT * kinds.sigma:
             extent = extent._replace(low=min(extent.low, 0))  # a heap at 0 may stand apart from the rest
+        if self.many_return and not shape.places and extent.low == 0 and extent.high <= SHORT_RANGE / 2:
+            extent = numbers.with_faded_tail(extent, values, shape.edges)  # such as earlier admissions
         if headings.is_in_years(name) and extent.median < OLDEST > extent.low:
             extent = extent._replace(high=min(extent.high, OLDEST))
         keys: Keys = {"range": [extent.low, extent.high]}

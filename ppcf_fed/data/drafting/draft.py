@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 # Shares of a run's budget: to count the patients, and the least and the most for the rest of the draft.
 COUNT, LEAST, MOST = 0.003, 0.02, 0.24
+RETURNING = 0.001  # to count those with several visits
 TARGET = 0.12  # the share of that rest
 RESERVE = 0.4  # on top of that rest, for the further questions of the columns that need them
 DELTA_SHARE = 0.05
@@ -79,6 +80,7 @@ def init(
     patient_id: str | None = None,
     each_row_is_a_patient: bool = False,
     id_case: str | None = None,
+    visits: str = "all",
     columns: Sequence[str] | None = None,
     mutable: Sequence[str] | Mapping[str, str | None] = (),
     epsilon: float = 1.0,
@@ -100,6 +102,7 @@ def init(
         "patient_id": patient_id or None,
         "each_row_is_a_patient": each_row_is_a_patient or patient_id == "",
         "id_case": id_case,
+        "visits": visits,
         "mutable": dict(mutable) if isinstance(mutable, Mapping) else dict.fromkeys(mutable),
     }
     options = Document("options", given).validate(_Options)
@@ -224,6 +227,8 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
     most = min(200, (MAX_CATEGORIES_IN_ALL - MAX_OUTCOMES) // count - 12)
     each = budget / count if target else budget / count / (1 - TARGET)
     interview = Interview(survey, patients, each, RESERVE * budget, most)
+    if patient_id and options.visits == "all":
+        interview.ask_who_returns(RETURNING * whole)
     if number:
         predicted = _with_number(interview, layout, options, predicted, sheet.source, remedy)
     predicted = predicted or outcome.DraftedOutcome()
@@ -245,6 +250,7 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
             patient_id=patient_id,
             each_row_is_a_patient=options.each_row_is_a_patient,
             id_case=options.id_case,
+            visits=options.visits,
         ),
         columns={name: columns[name] for name in names if name in columns} | columns,
         left_out=layout.left_out | refused,
@@ -270,7 +276,7 @@ def _join_rows(
             cells[patient_id], options.id_case, f"{source}, column {patient_id!r}", _WHICH_CASE
         )
         patients = ids.read_ids(cells[patient_id], case_matters=options.id_case == "matters")
-        survey.keep_one_row_each(patients)
+        survey.keep_one_row_each(patients, options.visits)
         if layout.hospital and ids.restart_at_each(patients, ids.read_ids(cells[layout.hospital])):
             raise InputError(
                 f"{source}: {patient_id!r} repeats, but never within one {layout.hospital!r}. Give "

@@ -75,6 +75,12 @@ def extent(values: Noisy, edges: Floats, places: int, *, may_have_tail: bool) ->
     return Extent(0 if near_zero else low, high, median, float(running[-1]), tail is not None)
 
 
+def with_faded_tail(extent: Extent, values: Noisy, edges: Floats) -> Extent:
+    """Twice the range, if its last bin holds so few that it ends where the noise begins."""
+    last = values.counts[np.searchsorted(edges, extent.high) - 1]
+    return extent._replace(high=2 * extent.high) if last < 2 * SURE * values.sigma else extent
+
+
 def log_normal(counts: Floats, edges: Floats) -> tuple[float, float, Floats]:
     """The log-normal nearest to counts between positive edges: its log's mean and spread, and its counts.
 

@@ -18,6 +18,7 @@ from ppcf_fed.data.drafting.kinds import KINDS, Kind, Reading, read, shown_mark
 from ppcf_fed.data.readers.cells import fold, spelling, thousands_mark, unit_key
 from ppcf_fed.data.readers.dates import readings
 from ppcf_fed.data.readers.ids import distinct_codes
+from ppcf_fed.data.readers.patients import row_hashes
 from ppcf_fed.data.readers.sheet import Cells
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.privacy import noise
@@ -83,20 +84,31 @@ class Survey:
         self._random = noise.secure_generator()
         self._delta_each = delta / len(cells)
         self._delta_shares = dict.fromkeys(cells, 0.0)
+        self._returning = 0
         self.cost = 0.0
 
     def distinct_codes(self, name: str, cost: float) -> Noisy:
         """How many different ids the cells would be that look like one."""
         return self._noisy(np.array([distinct_codes(self._cells[name])]), {}, cost)
 
-    def keep_one_row_each(self, ids: Floats) -> None:
-        """From here on, count only each patient's first row. A row with no id is nobody's."""
-        firsts = np.unique(ids, return_index=True)[1]
-        self._rows = firsts[~np.isnan(ids[firsts])]
+    def keep_one_row_each(self, ids: Floats, visits: str) -> None:
+        """From here on, count one row of each patient. Under `all` their own id picks it.
+
+        A row with no id is nobody's.
+        """
+        order = np.argsort(ids, kind="stable")[: np.count_nonzero(~np.isnan(ids))]
+        patients, starts, counts = np.unique(ids[order], return_index=True, return_counts=True)
+        lots = (row_hashes(patients[:, None].astype(np.uint64), 0) >> 1).astype(np.int64)
+        self._rows = order[starts + {"first": 0, "last": -1, "all": lots}[visits] % counts]
+        self._returning = np.count_nonzero(counts > 1)
 
     def patients(self, cost: float) -> float:
         """How many patients there are."""
         return float(self._noisy(np.array([len(self._rows)]), {}, cost).counts[0])
+
+    def returning(self, cost: float) -> Noisy:
+        """How many patients have several rows."""
+        return self._noisy(np.array([self._returning]), {}, cost)
 
     def kinds(self, name: str, cost: float) -> Noisy:
         """The cells of each `Kind`, and after them those of each kind of number that have a unit."""

@@ -86,8 +86,9 @@ def _outcome(outcome: DraftedOutcome) -> list[str]:
 
 def _who(identity: Identity) -> list[str]:
     if identity.patient_id:
-        named = f"  patient_id: {_flow(identity.patient_id)}  # a patient's rows count as one"
-        return [named, *([f"  id_case: {identity.id_case}"] if identity.id_case else [])]
+        named = f"  patient_id: {_flow(identity.patient_id)}  # the promise is for all of a patient's rows"
+        visits = f"  visits: {identity.visits}  # which of them are used: all, first or last"
+        return [named, visits, *([f"  id_case: {identity.id_case}"] if identity.id_case else [])]
     if identity.each_row_is_a_patient:
         return ["  each_row_is_a_patient: true  # the promise is for each row"]
     return ["  # The promise is for each row. If a patient can have several, draft again with --patient-id."]
