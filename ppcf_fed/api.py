@@ -92,6 +92,7 @@ def evaluate(
     *,
     without_noise: bool = True,
     retrained: Provider | None = None,
+    patient_id: str | None = None,
     encoding: str = "utf-8",
 ) -> Figures:
     """Measure a release on real rows. The figures are those of metrics.json, and are not private.
@@ -102,6 +103,7 @@ def evaluate(
         test: Other patients' rows.
         without_noise: Whether to train once more with no noise, to show what privacy costs.
         retrained: Another `fit` to the same rows, to count the answers that last. Never publish both.
+        patient_id: The column of `test` that tells patients apart, if they have several rows.
         encoding: Of any text file.
 
     Example:
@@ -110,11 +112,12 @@ def evaluate(
     if not isinstance(release, Provider):
         raise InputError("release: give what `ppcf_fed.fit` or `ppcf_fed.load` returned.")
     schema = release.manifest.table_schema
-    trained_on, others = _pooled(train, "train", schema, encoding), _pooled(test, "test", schema, encoding)
+    trained_on = _pooled(train, "train", schema, encoding).codes
+    others = _pooled(test, "test", schema, encoding, patient_id)
     baseline = _without_noise(release.release, trained_on) if without_noise and schema.target else None
     again = retrained.release if retrained else None
-    return header(trained_on, others) | release_figures(
-        release, trained_on, others, baseline, retrained=again
+    return header(trained_on, others.codes, others.patients) | release_figures(
+        release, trained_on, others.codes, baseline, retrained=again, patients=others.patients
     )
 
 
@@ -193,11 +196,14 @@ def _emptied(dtype: Any) -> Any:
     return pd.CategoricalDtype(dtype.categories.take([])) if isinstance(dtype, pd.CategoricalDtype) else dtype
 
 
-def _pooled(tables: Tables, name: str, schema: Schema, encoding: str) -> Codes:
+def _pooled(
+    tables: Tables, name: str, schema: Schema, encoding: str, patient_id: str | None = None
+) -> Visits:
     """Nothing measured here is released, so every row counts, whoever it belongs to."""
-    everyone, schema = Identity(each_row_is_a_patient=True), schema.model_copy(update={"draft": None})
+    everyone = Identity(patient_id=patient_id, each_row_is_a_patient=not patient_id, id_case="matters")
+    schema = schema.model_copy(update={"draft": None})
     sources = [own_table(table, key) for key, table in _by_name(tables, name).items()]
-    parts = [read_patients(source, schema, everyone, encoding).codes for source in sources]
+    parts = [read_patients(source, schema, everyone, encoding).visits for source in sources]
     if not sum(map(len, parts)):
         raise InputError(f"{name}: it has no rows. Give some.")
-    return np.concatenate(parts)
+    return Visits.joined(parts)

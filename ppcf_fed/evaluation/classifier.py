@@ -7,18 +7,18 @@ from ppcf_fed.data.schema import Codes
 from ppcf_fed.evaluation import scores
 from ppcf_fed.evaluation.scores import FEWEST, Figures, Mask, share_figures
 from ppcf_fed.explain.task import Task
-from ppcf_fed.frozen import Floats
+from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.survival import kaplan_meier
 
 
-def classifier_figures(task: Task, test: Codes) -> Figures:
+def classifier_figures(task: Task, test: Codes, patients: Ints | None = None) -> Figures:
     """The section `classifier` of metrics.json: the figures of everyone, and the curves."""
     cases = judged(task, test)
     return {
-        **group_figures(task, test, fewest=1),
+        **group_figures(task, test, 1, patients),
         "threshold": task.threshold,
         "roc": scores.roc(*cases),
-        "calibration": scores.calibration(*cases),
+        "calibration": scores.calibration(*cases, scores.patients_of(test, patients)[known_rows(task, test)]),
     }
 
 
@@ -42,21 +42,22 @@ def judged(task: Task, test: Codes) -> tuple[Mask, Floats, Floats]:
     return outcome.labels(test), task.classifier.risk(test), weights
 
 
-def group_figures(task: Task, test: Codes, fewest: int = FEWEST) -> Figures:
+def group_figures(task: Task, test: Codes, fewest: int = FEWEST, patients: Ints | None = None) -> Figures:
     """A figure is None unless it rests on `fewest` patients. An AUC needs as many of each outcome."""
     labels, risks, weights = judged(task, test)
     flagged, positives = task.flagged(risks), int(np.sum(labels))
-    enough, ranked = len(labels) >= fewest, min(positives, len(labels) - positives) >= fewest
-    low, high = scores.auc_interval(labels, risks, weights) if ranked else (None, None)
+    patients = scores.patients_of(test, patients)[known_rows(task, test)]
+    enough, ranked = len(np.unique(patients)) >= fewest, scores.rarer_patients(labels, patients) >= fewest
+    low, high = scores.auc_interval(labels, risks, weights, patients) if ranked else (None, None)
     return {
         "positives": positives if enough else None,
         "auc": scores.auc(labels, risks, weights) if ranked else None,
         "auc_low": low,
         "auc_high": high,
-        **share_figures("sensitivity", flagged[labels], fewest, weights[labels]),
-        **share_figures("specificity", ~flagged[~labels], fewest, weights[~labels]),
+        **share_figures("sensitivity", flagged[labels], fewest, weights[labels], patients[labels]),
+        **share_figures("specificity", ~flagged[~labels], fewest, weights[~labels], patients[~labels]),
         "mean_risk": float(np.average(risks, weights=weights)) if enough else None,
-        **share_figures("positive_share", labels, fewest, weights),
+        **share_figures("positive_share", labels, fewest, weights, patients),
     }
 
 

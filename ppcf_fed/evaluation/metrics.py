@@ -31,8 +31,10 @@ BLANK = "(blank)"
 Groups = dict[tuple[str, str], tuple[int, int]]  # each one's column and code, by their names
 
 
-def header(train: Codes, test: Codes) -> Figures:
+def header(train: Codes, test: Codes, patients: Ints | None = None) -> Figures:
     rows = {"train": len(train), "test": len(test)}
+    if patients is not None and (count := len(np.unique(patients))) < len(test):
+        rows["test_patients"] = count
     return {"format_version": METRICS_VERSION, "private": False, "rows": rows}
 
 
@@ -43,20 +45,25 @@ def release_figures(
     without_noise: Release | None,
     subgroups: tuple[str, ...] | None = None,
     retrained: Release | None = None,
+    patients: Ints | None = None,
 ) -> Figures:
+    """`patients` has a number for each test row's patient, by which the intervals allow for their visits."""
     release, schema = provider.release, provider.schema
     synthetic = next(sample_batches(release, SCORED_ROWS, release.manifest.seed, {}))
     baseline, again = (Task(other) if other else None for other in (without_noise, retrained))
     of_rows = {
         "synthetic": synthetic_figures(schema, train, synthetic),
         "rules": breach_figures(release.rules, train, synthetic),
-        "subgroups": subgroup_figures(provider, baseline, subgroups, (test, train, synthetic)),
+        "subgroups": subgroup_figures(provider, baseline, subgroups, (test, train, synthetic), patients),
     }
     if schema.target is None:
         return of_rows
     models = {"classifier": provider} | ({"without_noise": Provider(without_noise)} if without_noise else {})
     return {
-        **{key: classifier_figures(m.task, test) | outcome_figures(m, test) for key, m in models.items()},
+        **{
+            key: classifier_figures(m.task, test, patients) | outcome_figures(m, test, patients)
+            for key, m in models.items()
+        },
         **of_rows,
         "explanations": explanation_figures(provider, baseline, again, train, test),
     }
@@ -112,11 +119,12 @@ def subgroup_figures(
     baseline: Task | None,
     columns: tuple[str, ...] | None,
     tables: tuple[Codes, Codes, Codes],
+    patients: Ints | None = None,
 ) -> Figures:
     """Of the test, training and synthetic rows. A figure is None where too few patients are behind it."""
     schema, figures = provider.schema, dict[str, Figures]()
     groups = _groups(schema, columns)
-    of_models = _models_by_group(provider, baseline, groups, tables[0]) if schema.target else {}
+    of_models = _models_by_group(provider, baseline, groups, tables[0], patients) if schema.target else {}
     for (name, category), (index, code) in groups.items():
         test, real, synthetic = (rows[rows[:, index] == code] for rows in tables)
         comparable = min(len(real), len(synthetic)) >= FEWEST
@@ -131,17 +139,18 @@ def subgroup_figures(
 
 
 def _models_by_group(
-    provider: Provider, baseline: Task | None, groups: Groups, test: Codes
+    provider: Provider, baseline: Task | None, groups: Groups, test: Codes, patients: Ints | None
 ) -> dict[tuple[str, str], Figures]:
     answers, figures = _answered(provider.task, provider.policy, test, list(groups.values())), {}
     for (names, (index, code)), answered in zip(groups.items(), answers, strict=True):
-        own = test[test[:, index] == code]
-        classifier = group_figures(provider.task, own)
+        inside = test[:, index] == code
+        own = test[inside], FEWEST, scores.patients_of(test, patients)[inside]
+        classifier = group_figures(provider.task, *own)
         figures[names] = {
             "explanations": {"patients": len(answered), **share_figures("coverage", answered, FEWEST)},
             "classifier": classifier,
             "auc": classifier["auc"],
-            "auc_without_noise": group_figures(baseline, own)["auc"] if baseline else None,
+            "auc_without_noise": group_figures(baseline, *own)["auc"] if baseline else None,
         }
     return figures
 

@@ -6,18 +6,19 @@ from ppcf_fed.data.outcomes import Quantity, TimeToEvent
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.evaluation import scores
 from ppcf_fed.evaluation.scores import Figures
-from ppcf_fed.frozen import Floats
+from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.survival import kaplan_meier
 from ppcf_fed.provider import Provider
 
 CURVE_POINTS = 31
 
 
-def outcome_figures(provider: Provider, test: Codes) -> Figures:
+def outcome_figures(provider: Provider, test: Codes, patients: Ints | None = None) -> Figures:
     """They go into the section `classifier` of metrics.json."""
     if not len(test):
         return {}
     outcome, rows = provider.schema.outcome, provider.schema.rows(test)
+    patients = scores.patients_of(test, patients)
     estimates = np.array(list(provider.estimates(rows).values())).T
     if isinstance(outcome, TimeToEvent):
         times, events = test[:, outcome.time], outcome.events(test)
@@ -25,17 +26,17 @@ def outcome_figures(provider: Provider, test: Codes) -> Figures:
     if not estimates.size:
         return {}
     if isinstance(outcome, Quantity):
-        return _of_number(rows[:, outcome.column], estimates[:, 0])
-    return _of_classes(outcome.classes, outcome.classify(test), estimates)
+        return _of_number(rows[:, outcome.column], estimates[:, 0], patients)
+    return _of_classes(outcome.classes, outcome.classify(test), estimates, patients)
 
 
-def _of_number(values: Floats, predictions: Floats) -> Figures:
+def _of_number(values: Floats, predictions: Floats, patients: Ints) -> Figures:
     squares = float(np.mean((values - predictions) ** 2))
     bands = [
         {
             "mean_prediction": float(predictions[inside].mean()),
             "mean": float(values[inside].mean()),
-            "margin": float(scores.Z * values[inside].std(ddof=1) / np.sqrt(inside.sum())),
+            "margin": _margin(values[inside], patients[inside]),
         }
         for inside in scores.bands(predictions)
     ]
@@ -47,13 +48,20 @@ def _of_number(values: Floats, predictions: Floats) -> Figures:
     }
 
 
-def _of_classes(names: tuple[str, ...], own: Codes, chances: Floats) -> Figures:
+def _margin(values: Floats, patients: Ints) -> float:
+    variance = values.var(ddof=1) / len(values) * scores.design_effect(values - values.mean(), patients)
+    return float(scores.Z * np.sqrt(variance))
+
+
+def _of_classes(names: tuple[str, ...], own: Codes, chances: Floats, patients: Ints) -> Figures:
     shares, likeliest = np.bincount(own, minlength=len(names)) / len(own), chances.argmax(axis=1)
     classes = {
         name: {
             "mean_chance": float(chances[:, code].mean()),
-            **scores.share_figures("share", own == code),
-            **scores.share_figures("recall", likeliest[own == code] == code, scores.FEWEST),
+            **scores.share_figures("share", own == code, patients=patients),
+            **scores.share_figures(
+                "recall", likeliest[own == code] == code, scores.FEWEST, patients=patients[own == code]
+            ),
             "auc": scores.auc(own == code, chances[:, code]),
         }
         for code, name in enumerate(names)
@@ -61,7 +69,7 @@ def _of_classes(names: tuple[str, ...], own: Codes, chances: Floats) -> Figures:
     return {
         "log_loss": float(-np.log(chances[np.arange(len(own)), own].clip(1e-15)).mean()),
         "log_loss_of_guessing": float(-np.log(shares[own]).mean()),
-        **scores.share_figures("accuracy", likeliest == own),
+        **scores.share_figures("accuracy", likeliest == own, patients=patients),
         "classes": classes,
     }
 

@@ -29,11 +29,28 @@ def wilson(share: float, cases: float) -> tuple[float, float]:
     return min(max(0.0, centre - margin), share), max(min(1.0, centre + margin), share)
 
 
-def share_figures(name: str, hits: Mask, fewest: int = 1, weights: Floats | None = None) -> Figures:
-    """The share of hits and the ends of its interval, each None with fewer cases than `fewest`."""
-    share = float(np.average(hits, weights=weights)) if len(hits) >= fewest else None
-    low, high = (None, None) if share is None else wilson(share, _cases(_even(hits, weights)))
+def share_figures(
+    name: str, hits: Mask, fewest: int = 1, weights: Floats | None = None, patients: Ints | None = None
+) -> Figures:
+    """The share of hits and the ends of its interval, each None with fewer patients than `fewest`."""
+    weights, patients = _even(hits, weights), patients_of(hits, patients)
+    if len(np.unique(patients)) < max(fewest, 1):
+        return dict.fromkeys([name, f"{name}_low", f"{name}_high"])
+    share = float(np.average(hits, weights=weights))
+    errors = weights * (hits - share) if 0 < share < 1 else weights
+    low, high = wilson(share, _cases(weights) / design_effect(errors, patients))
     return {name: share, f"{name}_low": low, f"{name}_high": high}
+
+
+def patients_of(rows: NDArray[Any], patients: Ints | None) -> Ints:
+    """A number for each row's patient. Unless they are given, each row is one."""
+    return np.arange(len(rows)) if patients is None else patients
+
+
+def design_effect(errors: Floats, patients: Ints) -> float:
+    """By how much the variance of the rows' total grows, since a patient's rows go together (Kish 1965)."""
+    totals = np.bincount(patients, errors)
+    return max(1.0, float(totals @ totals / (errors @ errors))) if errors.any() else 1.0
 
 
 def _even(labels: Mask, weights: Floats | None) -> Floats:
@@ -53,19 +70,30 @@ def auc(labels: Mask, risks: Floats, weights: Floats | None = None) -> float | N
     return float(np.average(_beaten(labels, risks, weights), weights=weights[labels]))
 
 
-def auc_interval(labels: Mask, risks: Floats, weights: Floats | None = None) -> tuple[float, float]:
+def auc_interval(
+    labels: Mask, risks: Floats, weights: Floats | None = None, patients: Ints | None = None
+) -> tuple[float, float]:
     """Wilson's interval, for as many cases as give the variance of DeLong et al. (1988).
 
     That variance is the sum, over both outcomes, of the variance of the mean share of the others beaten.
     """
-    weights = _even(labels, weights)
-    area, fewer = auc(labels, risks, weights) or 0.0, min(labels.sum(), (~labels).sum())
-    sides = ((_beaten(side, risks, weights), weights[side]) for side in (labels, ~labels))
+    weights, patients = _even(labels, weights), patients_of(labels, patients)
+    area, fewer = auc(labels, risks, weights) or 0.0, rarer_patients(labels, patients)
+    sides = [(_beaten(side, risks, weights), weights[side]) for side in (labels, ~labels)]
     variance = sum(np.cov(beaten, aweights=own) / _cases(own) for beaten, own in sides) if fewer > 1 else 0
     if variance < 1e-20:
         return wilson(area, fewer)  # no AUC varies more than a share of the rarer outcome's patients
+    errors = np.zeros(len(labels))
+    for side, (beaten, own), sign in zip((labels, ~labels), sides, (1, -1), strict=True):
+        errors[side] = sign * (beaten - np.average(beaten, weights=own)) * own / own.sum()
+    variance *= design_effect(errors, patients)
     variance *= (stdtrit(fewer - 1, 0.975) / Z) ** 2  # Student's allowance for a variance from few patients
     return wilson(area, float(area * (1 - area) / variance))
+
+
+def rarer_patients(labels: Mask, patients: Ints) -> int:
+    """How many patients have the outcome that fewer have."""
+    return min(len(np.unique(patients[side])) for side in (labels, ~labels))
 
 
 def _beaten(side: Mask, risks: Floats, weights: Floats) -> Floats:
@@ -96,14 +124,16 @@ def bands(scores: Floats) -> list[Mask]:
     return [inside for band in range(count) if (inside := places == band).sum() >= FEWEST]
 
 
-def calibration(labels: Mask, risks: Floats, weights: Floats | None = None) -> list[Figures]:
+def calibration(
+    labels: Mask, risks: Floats, weights: Floats | None = None, patients: Ints | None = None
+) -> list[Figures]:
     """The mean risk and the positive share in each of the `bands`."""
-    weights = _even(labels, weights)
+    weights, patients = _even(labels, weights), patients_of(labels, patients)
     return [
         {
             "patients": int(inside.sum()),
             "mean_risk": float(np.average(risks[inside], weights=weights[inside])),
-            **share_figures("positive_share", labels[inside], weights=weights[inside]),
+            **share_figures("positive_share", labels[inside], 1, weights[inside], patients[inside]),
         }
         for inside in bands(risks)
     ]

@@ -75,13 +75,19 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
     from ppcf_server.ctgan.plan import make_plan
 
     schema, privacy, limit = scenario.data.table_schema, scenario.privacy, scenario.limit
-    rows, hospitals = len(cohort.pooled), len(cohort.hospitals)
+    rows, hospitals = sum(len(visits.counts) for visits in cohort.hospitals.values()), len(cohort.hospitals)
     positive = float(np.mean(schema.labels(cohort.pooled))) if schema.target else None
     having = f"{positive:.1%} have {schema.outcome.condition}" if schema.target else "there is no target"
     lines = [
         f"{rows:,} {scenario.data.unit}s at {hospitals:,} hospital{'s' * (hospitals > 1)} to train on, and "
-        f"{len(cohort.test):,} to test on; {having}. These figures are exact, so keep them to yourself."
+        f"{len(np.unique(cohort.test_patients)):,} to test on; {having}. These figures are exact, so keep "
+        "them to yourself."
     ]
+    if len(cohort.pooled) > rows:
+        lines.append(
+            f"They have {len(cohort.pooled):,} and {len(cohort.test):,} visits, and the share is of those. "
+            "Counting the visits will take about 2% of the budget."
+        )
     if schema.target and isinstance(outcome := schema.outcome, TimeToEvent):
         followed = np.mean(outcome.known(cohort.pooled))
         lines.append(f"{1 - followed:.1%} are censored before the horizon, and count up to that time.")

@@ -79,11 +79,11 @@ def _measure(
     metrics: Figures = {
         **_average(
             [
-                release_figures(providers[0], *terms, retrained),
-                *(release_figures(other, *terms) for other in providers[1:]),
+                release_figures(providers[0], *terms, retrained, cohort.test_patients),
+                *(release_figures(other, *terms, None, cohort.test_patients) for other in providers[1:]),
             ]
         ),
-        **header(cohort.pooled, cohort.test),
+        **header(cohort.pooled, cohort.test, cohort.test_patients),
         "federation": federation,
         "hospitals": _by_hospital(scenario, cohort, releases),
         "seconds": {"train": seconds},

@@ -5,6 +5,7 @@ import re
 import struct
 from itertools import count
 
+import numpy as np
 import pytest
 
 import ppcf_clients.hospital
@@ -192,13 +193,15 @@ def test_a_hospital_without_its_ledger_does_not_start_anew(consortium):
     [
         {"privacy.trust": "none"},
         {"privacy.trust": "local", "privacy.hospitals_per_patient": 2},
-        {"synthesizer.discriminators": "both", "hospitals.dropouts": 2},
+        {"synthesizer.discriminators": "both", "hospitals.dropouts": 2, "data.patient_id": "mrn"},
         {"synthesizer.discriminators": "deep", "hospitals.count": 1},
     ],
     ids=str,
 )
 def test_a_rehearsals_folders_give_the_simulations_release(table, tmp_path, settings):
     usual = {"privacy.noise_seed": 2, "hospitals.count": 3, "synthesizer.discriminators": "wide", "seed": 3}
+    if "data.patient_id" in settings:
+        usual["data.train"] = patients(5_000).assign(mrn=np.random.default_rng(0).integers(2_000, size=5_000))
     scenario = load_scenario(scenario_for(table), (usual | settings).items())
     hospitals = load_cohort(scenario).hospitals
     rehearsal = Folders(tmp_path, *set_up(scenario, hospitals, tmp_path))

@@ -59,7 +59,7 @@ def test_a_date_of_birth_gives_an_age_and_one_of_death_gives_nothing():
 
 
 def test_that_table_is_asked_every_question(monkeypatch):
-    """So the test of sensitivity, which drafts it too, covers a new one or this fails."""
+    """So the test of sensitivity, which drafts such tables too, covers a new one or this fails."""
     asked, sound = set(), Survey._noisy
 
     def spy(*arguments):
@@ -68,6 +68,7 @@ def test_that_table_is_asked_every_question(monkeypatch):
 
     monkeypatch.setattr(Survey, "_noisy", spy)
     init(every_kind(2000), "ill", epsilon=8)
+    init(patients(2000).assign(mrn=range(2000)), "ill")
     methods = inspect.getmembers(Survey, inspect.isfunction)
     assert {n for n, f in methods if n[0] != "_" and "cost" in inspect.signature(f).parameters} <= asked
 
@@ -86,6 +87,20 @@ def test_heaps_and_counts_are_not_taken_for_a_few_values():
     schema, _ = read_back(frame)
     assert not [name for name, spec in schema.predictor_columns.items() if spec.listed or spec.formula]
     assert not schema.columns["weight"].mutable  # the index would stand still
+
+
+def test_a_draft_sees_later_visits_and_leaves_room_for_those_who_return_most():
+    counts = np.random.default_rng(0).geometric(0.6, 6_000)
+    frame = patients(counts.sum())[["ill", "age"]].assign(mrn=np.arange(6_000).repeat(counts))
+    frame["earlier"] = frame.groupby("mrn").cumcount()
+    frame["kind"] = np.where(frame.earlier > 0, "again", "new")
+    schema, read = read_back(frame)
+    assert "again" in schema.columns["kind"].categories
+    assert len(read) == len(frame)
+    assert schema.columns["earlier"].range[1] >= np.quantile(frame.earlier, 0.99)
+    schema, read = read_back(frame, visits="first")
+    assert "again" not in schema.columns["kind"].categories
+    assert len(read) == 6_000
 
 
 def test_labels_that_begin_with_a_number_stay_categories():

@@ -29,12 +29,19 @@ def _pages() -> Environment:
     pages.globals |= {"drawing": drawing, "fewest": FEWEST}
     pages.tests["alarming"] = alarming
     pages.filters["styled"] = _styled
+    pages.filters["tested"] = _tested
     pages.filters["percent"] = lambda share, places=0: _styled(share, f".{places}%")
     pages.filters["figure"] = lambda value, places=3: _styled(value, f",.{places}f")
     pages.filters["span"] = lambda ends, style=".3f": (
         "" if not ends else f"{ends[0]:{style}} to {ends[1]:{style}}"
     )
     return pages
+
+
+def _tested(rows: dict[str, int]) -> str:
+    if "test_patients" in rows:
+        return f"{rows['test']:,} visits of {rows['test_patients']:,} test patients"
+    return f"{rows['test']:,} test patients"
 
 
 def _styled(value: Any, style: str) -> str:

@@ -15,6 +15,7 @@ from ppcf_fed.release.summary import promise
 
 PURPOSES = {
     "row count": "How many patients there are in all, which sets the rest of the plan",
+    "visits": "How many visits patients have, which sets how many of them count",
     "column histograms": "Where each column's values lie",
     "wide discriminators": "Small tables of counts that show how columns go together",
     "refinement": "Finer tables, and decision trees that look for what the first ones missed",

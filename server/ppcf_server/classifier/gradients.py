@@ -5,6 +5,7 @@ the best weights. The weights are the posterior mean given all readings, so ther
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,9 +18,11 @@ from ppcf_fed.privacy.noise import GRID
 from ppcf_server.classifier.design import Design
 from ppcf_server.classifier.posterior import Posterior, Reading, posterior
 from ppcf_server.classifier.responses import risk_response
+from ppcf_server.classifier.returning import bounds, correction
 from ppcf_server.classifier.tuned import (
     CAUTION,
     CLIP_QUANTILE,
+    FOR_RETURNING,
     LEAST_DISPERSION,
     LEAST_EFFORT,
     LONGEST_STEP,
@@ -55,7 +58,11 @@ def corrected_weights(
     _, labels, per_row = respond(np.full(len(inputs), np.clip(schema.labels(synthetic).mean(), 0.01, 0.99)))
     cautious = labels + CAUTION * (np.average(labels, weights=per_row) - labels)
     weights = fit_logistic(inputs, cautious, per_row)
-    full_sigma = max(federation.sigma(share or oracle.budget), 0.01)
+    visits, wide = bounds(oracle)
+    for_returning = FOR_RETURNING * share * (wide > visits)
+    share -= for_returning
+    full_sigma = max(federation.sigma(share or oracle.budget, visits), 0.01)
+    synthetic_sigma = full_sigma * federation.visits / visits / SYNTHETIC_WORTH**0.5
     readings: list[Reading] = []
     covariance = np.eye(len(weights))
     with suppress(BudgetSpentError):
@@ -75,11 +82,11 @@ def corrected_weights(
                 # To save bytes, it is only as exact as the noise lets it matter.
                 projection = coarse(design.basis @ directions, 5 + int(np.log2(1 + precision) / 2))
                 query = design.gradient(weights, projection, response=response, clip=clip)
-                noisy = federation.sum(PURPOSE, query, share / steps)
+                noisy = federation.sum(PURPOSE, query, share / steps, visits)
                 gradient, sigma = noisy.values / GRID * clip, max(noisy.sigma / GRID, 0.01) * clip
             else:
                 gradient = kept * (risks - labels) @ projected
-                sigma = full_sigma * clip / SYNTHETIC_WORTH**0.5
+                sigma = synthetic_sigma * clip
             slope = (projected.T * (kept * risks * (1 - risks))) @ inputs
             readings.append(Reading(weights, gradient, slope, sigma))
             # A label between 0 and 1 varies less than a coin does: Var y = r(1 - r) - E y(1 - y).
@@ -89,6 +96,9 @@ def corrected_weights(
             # Newton's method overshoots from far away.
             change = np.sqrt(np.mean((inputs @ (belief.mean - weights)) ** 2))
             weights = weights + (belief.mean - weights) / max(1, change / LONGEST_STEP)
+        if for_returning:
+            shift = correction(oracle, design, inputs, weights, (response, per_row), for_returning)
+            weights, belief = weights + shift, replace(belief, shift=shift)
     return weights, belief
 
 

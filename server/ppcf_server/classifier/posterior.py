@@ -37,6 +37,7 @@ class Posterior:
     precision: Floats  # J
     evidence: Floats
     sample_prior: Floats  # the covariance of θ before any reading
+    shift: Floats | float = 0.0  # that was added afterwards, as another run would add it
 
     def rerun(self) -> tuple[Floats, Floats]:
         """The mean and covariance of what another run would estimate, on the same patients.
@@ -46,7 +47,8 @@ class Posterior:
         prior, precision = self.sample_prior, self.precision
         sample = np.linalg.solve(np.eye(len(prior)) + prior @ precision, prior)
         evidence_covariance = precision @ sample @ precision + precision
-        return self.gain @ precision @ sample @ self.evidence, self.gain @ evidence_covariance @ self.gain.T
+        mean = self.gain @ precision @ sample @ self.evidence + self.shift
+        return mean, self.gain @ evidence_covariance @ self.gain.T
 
 
 def posterior(readings: list[Reading], curvature: Floats, families: Ints) -> Posterior:

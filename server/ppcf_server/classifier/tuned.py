@@ -36,6 +36,12 @@ FOR_MEAN, FOR_CLASSES = 0.55, 0.75  # of the classifier's budget, at most
 TRIMMED = 0.002  # the share of patients at each end of a number who count as less extreme than they are
 MOST_CORRECTED, CLASS_STEPS = 4, 2  # classes that get gradients, and how many each gets
 
+# Patients with several visits. These were chosen on the visits of UCI's 130 hospitals, at ε = 1.
+GRADIENT_NOISE = 8.0  # how much more noise weighs in the choice of their bound, than it does for marginals
+FOR_RETURNING = 0.12  # the correction's part of the budget
+RETURNING_CLIP = 0.7  # as CLIP_QUANTILE
+RETURNING_ERROR = 0.3  # the prior standard deviation of the correction, in log-odds
+
 # The forecast of another run. These were fitted to pairs of releases of nhanes, stroke, adult and gusto
 # at ε = 1, so that as many answers last as say that they will.
 DRIFT_SCALE, SPREAD_SCALE = 1.55, 1.05
