@@ -99,8 +99,9 @@ class Survey:
         order = np.argsort(ids, kind="stable")[: np.count_nonzero(~np.isnan(ids))]
         patients, starts, counts = np.unique(ids[order], return_index=True, return_counts=True)
         lots = (row_hashes(patients[:, None].astype(np.uint64), 0) >> 1).astype(np.int64)
-        self._rows = order[starts + {"first": 0, "last": -1, "all": lots}[visits] % counts]
-        self._returning = np.count_nonzero(counts > 1)
+        places = {"first": np.zeros_like(counts), "last": counts - 1, "all": lots % counts}
+        self._rows = order[starts + places[visits]]
+        self._returning = int(np.count_nonzero(counts > 1))
 
     def patients(self, cost: float) -> float:
         """How many patients there are."""

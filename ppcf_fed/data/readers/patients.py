@@ -147,14 +147,18 @@ def read_patients(
         _report_breaches(patients.codes, schema, str(table))
     if ids is None:
         return patients
-    kept = _kept_visits(patients, ids, identity.visits)
+    kept = _kept_visits(patients, identity.visits)
     return replace(patients.take(kept), repeats=len(ids) - len(kept))
 
 
-def _kept_visits(patients: Patients, ids: Hashes, visits: str) -> Ints:
+def _kept_visits(patients: Patients, visits: str) -> Ints:
     """The rows to keep, by patient. Under `all`, the table's order decides nothing."""
-    leaders, lines = patients.leaders.astype(np.uint64), np.arange(len(ids), dtype=np.uint64)
-    keys = row_hashes(patients.codes, ids) if visits == "all" else lines if visits == "first" else ~lines
+    leaders, lines = patients.leaders.astype(np.uint64), np.arange(len(patients.codes), dtype=np.uint64)
+    keys = lines if visits == "first" else ~lines
+    if visits == "all":  # each patient's own rows seed their order, so that no kind of row always comes first
+        hashes, seeds = row_hashes(patients.codes, 0), np.zeros(len(lines), np.uint64)
+        np.add.at(seeds, leaders, hashes)
+        keys = row_hashes(hashes[:, None], seeds[leaders])
     order = np.lexsort((keys, leaders))
     return order[ranks(leaders, keys)[order] < (MAX_VISITS if visits == "all" else 1)]
 

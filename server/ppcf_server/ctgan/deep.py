@@ -33,7 +33,7 @@ FASTEST = 0.5  # learning rate
 MOMENTUM = 0.85
 SOFTENING = 0.3  # keeps whitening from blowing up rare inputs
 WASSERSTEIN_LIMIT = 0.5  # on each weight
-BITS = 8  # of each number that is sent
+BITS, CHANCE_BITS = 8, 5  # of each weight that is sent, and of each of the generator's probabilities
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def train_deep(
 def _first_member(generator: Generator) -> Generator:
     """All members fit the same marginals, so one stands for them at the hospitals, in a part of the bytes."""
     count = len(generator.weights) // generator.members
-    probabilities = coarse(generator.probabilities[:count], BITS)
+    probabilities = coarse(generator.probabilities[:count], CHANCE_BITS)
     weights = generator.members * generator.weights[:count]
     return Generator(encoding=generator.encoding, weights=weights, probabilities=probabilities)
 
