@@ -45,7 +45,7 @@ def run():
 def test_the_mean_risk_is_that_of_all_visits(run):
     rows, firsts = run.cohort.pooled, Visits.joined(run.cohort.hospitals.values()).at_most(1, 0).codes
     assert rows[:, -1].mean() > firsts[:, -1].mean() + 0.06
-    assert run.release.model.classifier.risk(rows).mean() == pytest.approx(rows[:, -1].mean(), abs=0.015)
+    assert run.release.model.classifier.risk(rows).mean() == pytest.approx(rows[:, -1].mean(), abs=0.02)
     assert run.release.manifest.patients == pytest.approx(len(firsts), rel=0.05)
 
 

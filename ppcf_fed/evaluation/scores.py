@@ -86,9 +86,8 @@ def auc_interval(
     errors = np.zeros(len(labels))
     for side, (beaten, own), sign in zip((labels, ~labels), sides, (1, -1), strict=True):
         errors[side] = sign * (beaten - np.average(beaten, weights=own)) * own / own.sum()
-    variance *= design_effect(errors, patients)
-    variance *= (stdtrit(fewer - 1, 0.975) / Z) ** 2  # Student's allowance for a variance from few patients
-    return wilson(area, float(area * (1 - area) / variance))
+    student = (stdtrit(fewer - 1, 0.975) / Z) ** 2  # the allowance for a variance from few patients
+    return wilson(area, float(area * (1 - area) / (variance * student * design_effect(errors, patients))))
 
 
 def rarer_patients(labels: Mask, patients: Ints) -> int:

@@ -41,7 +41,8 @@ def correction(
 ) -> Floats:
     """One Newton step, under a normal prior. `rows` has the real rows that each synthetic one stands for."""
     (response, per_row), risks = rows, sigmoid(inputs @ weights)
-    variances = per_row * risks * (1 - risks)
+    unseen = oracle.attendance.counted() / oracle.attendance.counted(oracle.federation.visits)
+    variances = unseen * per_row * risks * (1 - risks)  # of all visits, also those that marginals leave out
     # The first weight is the intercept. Each direction moves the log-odds by one, as a root mean square.
     directions = np.c_[np.eye(len(weights))[0], weights]
     moves = inputs @ directions
