@@ -7,6 +7,7 @@ import sys
 import warnings
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -83,11 +84,17 @@ class Pooled:
         return float(roc_auc_score(self.test_labels, module(test).detach()))
 
 
-def federated(dataset: Dataset, seed: int) -> float:
-    files, settings = dataset.scenario(EPSILON, seed)["data"], {"hospitals.count": 5, "seed": seed}
-    release = ppcf_fed.fit(files["train"], files["schema"], EPSILON, DELTA, settings, classifier=network)
-    risks = release.release.model.classifier.risk(dataset.test)
-    return float(roc_auc_score(dataset.schema.labels(dataset.test), risks))
+def federated(dataset: Dataset, classifier: Any, repeats: int = REPEATS) -> float:
+    """Our mean AUC, with one budget for the synthetic rows and the model."""
+    aucs = []
+    for seed in range(repeats):
+        files, settings = dataset.scenario(EPSILON, seed)["data"], {"hospitals.count": 5, "seed": seed}
+        release = ppcf_fed.fit(
+            files["train"], files["schema"], EPSILON, DELTA, settings, classifier=classifier
+        )
+        risks = release.release.classifier.risk(dataset.test)
+        aucs.append(roc_auc_score(dataset.schema.labels(dataset.test), risks))
+    return float(np.mean(aucs))
 
 
 def central(dataset: Dataset) -> tuple[float, float]:
@@ -104,6 +111,6 @@ if __name__ == "__main__":
     print("| Table | No privacy | Central Opacus | Ours | Our loss over Opacus's |\n|---|---|---|---|---|")
     for dataset in (load_dataset(Path(folder)) for folder in sys.argv[1:]):
         plain, opacus = central(dataset)
-        ours = np.mean([federated(dataset, seed) for seed in range(REPEATS)])
+        ours = federated(dataset, network)
         ratio = (plain - ours) / (plain - opacus)
         print(f"| {dataset.name} | {plain:.4f} | {opacus:.4f} | {ours:.4f} | {ratio:.2f} |", flush=True)

@@ -76,7 +76,7 @@ def allowed_seconds(task: Task, rows: int) -> float:
         for_a_row *= len(query.classifiers)
         for network in query.networks:
             dense = 3 * network.weights + network.tangents * width  # these products are the faster kind
-            others = 4 * columns * network.layout.inputs + 150 * (network.units + network.tangents)
+            others = 4 * columns * network.layout.inputs + 80 * (network.units + network.tangents)
             for_a_row += (dense / 5 + others) * FOR_A_PRODUCT
         return FOR_A_REPLY + rows * for_a_row
     return FOR_A_REPLY + rows * sum(map(len, pack(query))) * FOR_A_BYTE

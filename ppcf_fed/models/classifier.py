@@ -1,6 +1,7 @@
 """The risk model: a piecewise-linear curve for each column, and a hidden layer where columns interact."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from ppcf_fed.data.schema import Codes
 from ppcf_fed.frozen import Floats, Frozen, Ints, added
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.layers import Network
+
+NETWORK_ROWS = 1_024  # at once, since a network holds every layer's units for each
 
 
 class Classifier(Frozen):
@@ -20,6 +23,10 @@ class Classifier(Frozen):
     def additive(self) -> bool:
         """Whether the curves are all of it."""
         return not self.hidden.size and self.network is None
+
+    def changed(self, **fields: Any) -> "Classifier":
+        """With other fields. `model_copy` would keep the cached first layer."""
+        return Classifier(**{name: getattr(self, name) for name in Classifier.model_fields} | fields)
 
     def terms_times(self, codes: Codes, matrix: Floats) -> Floats:
         """The features and the hidden units, side by side, times `matrix`."""
@@ -38,7 +45,9 @@ class Classifier(Frozen):
         """Free of dense products, so that a row gets the same result in any batch, to the last bit."""
         if self.network is None:
             return self._built_in(codes)
-        return self._built_in(codes) + self.network.run(self.features.of(codes) @ self.network.embedding)
+        pieces = np.array_split(codes, 1 + len(codes) // NETWORK_ROWS)
+        own = [self.network.run(self.features.of(piece) @ self.network.embedding) for piece in pieces]
+        return self._built_in(codes) + np.concatenate(own)
 
     def _built_in(self, codes: Codes) -> Floats:
         if not self.hidden.size:

@@ -65,7 +65,7 @@ def _held(classifier: Classifier, schema: Schema) -> Classifier:
     for places in filter(len, ordered_knots(schema, classifier.features)):
         weights[places] = isotonic_regression(weights[places]).x
         hidden[places] = hidden[places].mean(axis=0)
-    return classifier.model_copy(update={"weights": weights, "hidden": hidden})
+    return classifier.changed(weights=weights, hidden=hidden)
 
 
 def _refitted(start: Classifier, schema: Schema, rows: Codes, log_odds: Floats) -> Classifier:
@@ -84,4 +84,4 @@ def _refitted(start: Classifier, schema: Schema, rows: Codes, log_odds: Floats) 
         weights = covariance @ (terms.T @ (variances * log_odds + wanted - risks) + start.weights)
         weights = nearest_obeying(weights[None], covariance, constraints)[0]
         log_odds = terms @ weights
-    return start.model_copy(update={"weights": weights})
+    return start.changed(weights=weights)

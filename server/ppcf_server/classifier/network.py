@@ -64,11 +64,11 @@ class NetworkDesign(Design):
     def classifier(self, weights: Floats) -> Classifier:
         """Trains the network on towards the log-odds of these weights."""
         whole = super().classifier(weights)
-        curves = whole.model_copy(update={"weights": whole.weights * self._beside})
+        curves = whole.changed(weights=whole.weights * self._beside)
         log_odds = whole.log_odds(self._rows)
         risks = sigmoid(log_odds)
         self._fit(log_odds - curves.log_odds(self._rows), risks * (1 - risks) + LEAST_WEIGHT * risks.mean())
-        return curves.model_copy(update={"network": traced(self._module, self._embedding)})
+        return curves.changed(network=traced(self._module, self._embedding))
 
     def gradient(self, weights: Floats, projection: Floats, **fields: Any) -> NetworkGradient:
         """The query whose rows are as like the projected terms as the network allows."""
