@@ -30,7 +30,7 @@ class WideLoss:
         self._parts: list[Callable[[Tensor, Tensor], Tensor]] = [_Trees(encoding, trees)] if trees else []
         self._parts += [_Products(products)] if products else []
         for sides in sorted({len(m.table) for m in plain}):
-            kind = _Pairs if sides == 2 else _Marginals
+            kind = {1: _Singles, 2: _Pairs}.get(sides, _Marginals)
             self._parts.append(kind(encoding, [m for m in plain if len(m.table) == sides]))
 
     def __call__(self, weights: Tensor, probabilities: Tensor) -> Tensor:
@@ -58,8 +58,30 @@ class _Products:
         return (gaps.square() * self._precisions).sum() / 2
 
 
+class _Singles:
+    """Marginals of one column. Each share is a sum of few cells, so a long list needs no square matrix."""
+
+    def __init__(self, encoding: Encoding, measurements: list[Measurement]) -> None:
+        starts, blocks = offsets(encoding), []
+        for measured in measurements:
+            (axis,) = measured.axes
+            block = sparse.coo_array(grouping(encoding, axis).T)
+            places = block.row, block.col + starts[axis.column]
+            blocks.append(sparse.coo_array((block.data, places), (axis.size, starts[-1])))
+        sums = sparse.vstack(blocks, "coo", np.float32)
+        self._groups, self._cells = (torch.from_numpy(side).long() for side in (sums.row, sums.col))
+        self._parts = torch.from_numpy(sums.data)
+        self._shares, self._sigmas = map(torch.from_numpy, _targets(measurements))
+
+    def __call__(self, weights: Tensor, probabilities: Tensor) -> Tensor:
+        masses = (weights[:, None] @ probabilities).squeeze(1)
+        parts = masses.index_select(1, self._cells) * self._parts
+        shares = torch.zeros(len(masses), len(self._shares)).index_add(1, self._groups, parts)
+        return _half_chi_square(shares, self._shares, self._sigmas)
+
+
 class _Marginals:
-    """All marginals with the same number of sides, in one matrix product.
+    """All marginals with the same number of sides, three or more, in one matrix product.
 
     Within a component, a cell's chance is the product of one group's from each axis. All of those but the
     last make the cell's *prefix*.
@@ -83,13 +105,10 @@ class _Marginals:
         self._shares, self._sigmas = map(torch.from_numpy, _targets(measurements))
 
     def __call__(self, weights: Tensor, probabilities: Tensor) -> Tensor:
-        if len(self._prefixes):
-            groups, prefixes = self._groups @ probabilities.mT, weights[:, None]
-            for members in self._prefixes:
-                prefixes = prefixes * groups.index_select(1, members)
-            shares = prefixes @ groups.index_select(1, self._lasts).mT
-        else:
-            shares = weights[:, None] @ probabilities @ self._groups.T
+        groups, prefixes = self._groups @ probabilities.mT, weights[:, None]
+        for members in self._prefixes:
+            prefixes = prefixes * groups.index_select(1, members)
+        shares = prefixes @ groups.index_select(1, self._lasts).mT
         return _half_chi_square(shares.flatten(1).index_select(1, self._cells), self._shares, self._sigmas)
 
 
