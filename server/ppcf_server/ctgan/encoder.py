@@ -7,6 +7,7 @@ and long lists of categories.
 
 import numpy as np
 
+from ppcf_fed.data.outcomes import TimeToEvent
 from ppcf_fed.data.schema import Category, Column, Number, Schema
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.encoding import Cells, Density, Encoding
@@ -56,6 +57,12 @@ def encode(oracle: MarginalOracle, schema: Schema, share: float) -> tuple[Encodi
             else:
                 histograms[column].append(measured)
 
+    if schema.time and isinstance(outcome := schema.outcome, TimeToEvent):
+        # Within a cell, events and censoring share one density, so a survival curve needs narrow ones.
+        cuts = np.rint(np.linspace(0, 1, tuning.TIME_CUTS) ** 1.5 * (outcome.last + 1)).astype(np.int64)
+        cells = encoding[outcome.time]
+        encoding[outcome.time] = Cells(edges=np.union1d(cells.edges, np.r_[1, cuts]), density=cells.density)
+
     summaries = []
     for column, rounds in enumerate(histograms):
         cells, weights = encoding[column], np.array([histogram.sigma**-2 for histogram in rounds])
@@ -103,6 +110,8 @@ def _zoom_in(
         edges = [_edges(specs[c], densities[c], sigma, first=not round_) for c in columns]
         tables: list[Table] = [(Axis.cut_at(c, cuts[:-1]),) for c, cuts in zip(columns, edges, strict=True)]
         importance = [tuning.NUMBER_IMPORTANCE if c in numbers else 1.0 for c in columns]
+        if schema.time and (time := schema.names.index(schema.time)) in columns:
+            importance[columns.index(time)] *= tuning.TIME_IMPORTANCE
         if not round_:
             tables += [(last_digit_axis(c, numbers[c]),) for c in rounded]
             importance += [tuning.DIGITS] * len(rounded)

@@ -36,7 +36,7 @@ VERY_LONG_LIST, MOST_FOR_LISTS = 80, 0.8  # such lists raise that round's part, 
 
 # The wide discriminators. These five are in proportion to their parts of the share.
 SINGLES, CLOSE = {1_000: 0.22, 3_000: 0.18}, {1_000: 0.14, 3_000: 0.3}
-TRIPLES, FOCUS, SURVEY, EVENT_TIMES = 0.04, 0.6, 0.5, 0.2
+TRIPLES, FOCUS, SURVEY, EVENT_TIMES = 0.04, 0.6, 0.5, 0.3
 CLOSE_PER_COLUMN = 2.0  # marginals in the close round
 FOCUS_DISTANCE = 10.0  # how many times a misfit counts in choosing them, in a pair with a focus
 
@@ -80,6 +80,8 @@ CELL_ROUGHNESS = 0.15  # how freely one cell of a number moves in the network, a
 ZOOM_ROUNDS = (0.4, 0.25, 0.35)  # their parts of the encoding's share, before its last round
 SIGMAS_PER_BIN = 3.0
 NUMBER_IMPORTANCE = 2.0  # of a number's histogram, against a category's
+TIME_IMPORTANCE = 3.0  # of the time to an event, against another number
+TIME_CUTS = 11  # that it always has, up to the horizon
 WAVE_HEIGHT, WAVE_LENGTH = 0.3, 0.7  # of the prior on a number's log density, along normal scores
 BIN_ROUGHNESS, SPIKE_ROUGHNESS = 0.06, 0.15  # in that prior, of a band and of a single value
 WITH_OUTCOME = 2.0  # the importance in the survey of a pair with the outcome

@@ -11,9 +11,10 @@ from itertools import combinations, compress
 import numpy as np
 from scipy.special import chdtrc
 
-from ppcf_fed.data.schema import Category, Column
+from ppcf_fed.data.outcomes import TimeToEvent
+from ppcf_fed.data.schema import Category, Column, Schema
 from ppcf_fed.frozen import Floats, Ints
-from ppcf_fed.models.encoding import Cells
+from ppcf_fed.models.encoding import Cells, Encoding
 from ppcf_fed.models.generator import Generator
 from ppcf_fed.models.tables import Axis, Table, row_length, shape
 from ppcf_server.ctgan import tuning
@@ -69,9 +70,10 @@ def train_wide(
     ratio = signal_to_noise(oracle.rows, oracle.whole_noise)
     for_singles, for_close = tuning.at(ratio, tuning.SINGLES), tuning.at(ratio, tuning.CLOSE)
     kinds = [(len(focused), tuning.FOCUS), (len(triples), tuning.TRIPLES), (len(singles), for_singles)]
-    if schema.time:  # a survival curve needs the events in each cell of the time
-        singles.append(tuple(Axis.cut_at(c, trainer.encoding[c].edges[:-1]) for c in schema.outcome_columns))
-        kinds.append((1, tuning.EVENT_TIMES))
+    if schema.time:
+        by_time = _events_by_time(schema, trainer.encoding)
+        singles += by_time
+        kinds.append((len(by_time), tuning.EVENT_TIMES))
     importance = np.concatenate([np.full(count, part / max(count, 1)) for count, part in kinds])
     whole = importance.sum() + tuning.SURVEY + for_close
     share = plan.wide * importance.sum() / whole
@@ -105,6 +107,22 @@ def train_wide(
     trainer.fit(plan.steps * 2 // 3 if not plan.refinement else plan.steps // 3)
     _escape_traps(trainer, plan, target)
     return any(chance * len(of_triples) < FALSE_ALARM for chance in chances)
+
+
+def _events_by_time(schema: Schema, encoding: Encoding) -> list[Table]:
+    """A survival curve adds up the events of all earlier times, so they are counted at two resolutions.
+
+    Later times are merged, as noise in many nearly empty cells would draw events away from before the horizon.
+    """
+    outcome = schema.outcome
+    assert isinstance(outcome, TimeToEvent)
+    starts = encoding[outcome.time].edges[:-1]
+    early, cells = int(np.sum(starts <= outcome.last)), np.arange(len(starts))
+    events = Axis.cut_at(outcome.column, encoding[outcome.column].edges[:-1])
+    groupings = (
+        np.where(cells < early, cells * groups // early, groups) for groups in (min(3, early), early)
+    )
+    return [(events, Axis(column=outcome.time, starts=starts, groups=groups)) for groups in groupings]
 
 
 def _escape_traps(trainer: GeneratorTrainer, plan: Plan, target: list[int]) -> None:
