@@ -245,7 +245,7 @@ def test_no_extreme_number_or_time_moves_a_message_past_its_sensitivity(trained,
 
 def test_that_check_catches_a_number_that_is_not_trimmed(trained, evaluated, monkeypatch):
     evaluated("number")
-    monkeypatch.setattr(Curve, "of", lambda curve, codes: codes[:, curve.column] / curve.knots[-1])
+    monkeypatch.setattr(Response, "of", lambda _, schema, codes, risks: (codes[:, 4] / 20, risks * 0 + 1))
     monkeypatch.setattr(np, "fmin", lambda losses, caps: losses)
     moves = largest_move(trained("number")[0])
     assert min(moves["gradient"], moves["losses"]) > 2
@@ -257,14 +257,24 @@ CURVES = st.none() | st.dictionaries(st.integers(-(2**52), 2**52), st.floats(0, 
 
 
 @given(
-    labels=CURVES, weights=CURVES, seen=CURVES, scale=st.sampled_from([0, 1, 1e5]), cap=st.floats(1e-30, 1e30)
+    labels=CURVES,
+    weights=CURVES,
+    seen=CURVES,
+    reach=st.floats(0.01, 1),
+    scale=st.sampled_from([0, 1, 1e5]),
+    cap=st.floats(1e-30, 1e30),
 )
-def test_no_response_or_cap_takes_a_row_past_its_sensitivity(trained, labels, weights, seen, scale, cap):
+def test_no_response_or_cap_takes_a_row_past_its_sensitivity(
+    trained, labels, weights, seen, reach, scale, cap
+):
     release = trained("number")[0].release
     keys = SCHEMAS["number"]
     schema = Schema.model_validate(keys | {"columns": keys["columns"] | {"stay": STAY}})
     classifier = release.classifier.model_copy(update={"weights": scale * release.classifier.weights})
-    terms = {"classifier": classifier, "response": Response(labels=labels, weights=weights, seen=seen)}
+    terms = {
+        "classifier": classifier,
+        "response": Response(labels=labels, weights=weights, seen=seen, reach=reach),
+    }
     for query in (
         Gradient(**terms, projection=np.ones((len(classifier.weights), 2)), clip=0.1),
         Risks(**terms, cuts=np.array([0.5])),

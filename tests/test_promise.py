@@ -189,7 +189,7 @@ def test_no_knots_or_weights_take_a_row_past_its_clip(recording, knots, columns,
 
 
 def test_that_check_catches_missing_clipping(recording, table, tmp_path, monkeypatch):
-    monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
+    monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, *_: np.ones(len(risks)))
     monkeypatch.setattr(ppcf_clients.summands, "_clipped_total", lambda rows, *_: rows.sum(axis=0))
     monkeypatch.setattr(
         ppcf_clients.deep.GradSampleModuleFastGradientClipping, "get_clipping_coef", _no_clipping

@@ -68,7 +68,7 @@ def row_gradients(query: Gradient, codes: Codes, schema: Schema) -> Ints:
     inputs = _directions(query, codes)
     risks = query.classifier.risk(codes)
     labels, weights = query.response.of(schema, codes, risks)
-    weights *= influence(risks, np.linalg.norm(inputs, axis=1), query.clip)
+    weights *= influence(risks, np.linalg.norm(inputs, axis=1), query.clip, query.response.reach)
     inputs *= (weights * (risks - labels) * (GRID - 1) / query.clip)[:, None]
     return inputs.astype(np.int64)  # rounds towards zero, so it cannot lengthen a row
 

@@ -13,6 +13,7 @@ from ppcf_fed.frozen import Floats, Frozen, Ints
 from ppcf_fed.models.survival import censored_weights
 
 MAX_KNOTS = 256
+LEAST_REACH = 0.01
 
 
 class Curve(Frozen):
@@ -42,6 +43,8 @@ class Response(Frozen):
     labels: Curve | None = None
     weights: Curve | None = None
     seen: Curve | None = None  # the share of the hazard by the horizon that a follow-up of this length sees
+    # A label counts as this far from the model at most: Huber's loss, which needs less noise.
+    reach: Annotated[float, Field(ge=LEAST_REACH, le=1)] = 1.0
 
     @property
     def columns(self) -> set[int]:
@@ -53,4 +56,4 @@ class Response(Frozen):
         weights = self.weights.of(codes) if self.weights else np.ones(len(codes))
         if self.seen:
             weights *= np.where(labels > 0, 1, censored_weights(risks, self.seen.of(codes)))
-        return labels, weights
+        return labels.clip(risks - self.reach, risks + self.reach), weights

@@ -74,9 +74,14 @@ def sigmoid(log_odds: Floats) -> Floats:
     return 1 / (1 + np.exp(-np.minimum(np.maximum(log_odds, -30), 30)))
 
 
-def influence(risks: Floats, norms: Floats, clip: float) -> Floats:
+def influence(risks: Floats, norms: Floats, clip: float, reach: float = 1.0) -> Floats:
     """The weight that keeps a row's gradient within `clip` whichever outcome the row has.
 
     Clipping the gradient itself would shrink rare outcomes most, and so understate every risk.
     """
-    return clip / np.maximum(np.maximum(risks, 1 - risks) * norms, clip)
+    return clip / np.maximum(largest_errors(risks, reach) * norms, clip)
+
+
+def largest_errors(risks: Floats, reach: float) -> Floats:
+    """How far a label can be from each risk, if it counts as `reach` away at most."""
+    return np.minimum(np.maximum(risks, 1 - risks), reach)

@@ -115,7 +115,7 @@ def _plan(scenario: Scenario, cohort: Cohort) -> list[str]:
         f"ε = {limit.epsilon:g} and δ = {limit.delta:g} hold for each {scenario.data.unit}, against "
         f"{holds_against(privacy.trust, privacy.colluding)}. The budget will be spent about so:"
     )
-    for_rows = synthesizer_share(has_target=bool(schema.target), searching=scenario.synthesizer.find_rules)
+    for_rows = synthesizer_share(schema, searching=scenario.synthesizer.find_rules)
     parts = {"synthesizer": for_rows}
     if scenario.synthesizer.kind in registry.BUILT_IN["synthesizers"]:
         parties = hospitals if privacy.trust == "secure" else 1

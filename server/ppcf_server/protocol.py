@@ -37,7 +37,7 @@ def train(federation: Federation) -> Release:
 
     # 3. The synthesizer learns from noisy sums.
     searching = can_find_rules(oracle)
-    oracle.turn_to_synthesizer(synthesizer_share(has_target=schema.target is not None, searching=searching))
+    oracle.turn_to_synthesizer(synthesizer_share(schema, searching=searching))
     fitted = synthesizer.fit(oracle, POOL_ROWS, random)
     generator = widened(as_generator(fitted, oracle.schema, oracle.encoding), schema, random)
 
@@ -86,7 +86,7 @@ def train(federation: Federation) -> Release:
 def _with_classifier(
     model: Model, oracle: PluginOracle, learner: Classifier, random: np.random.Generator
 ) -> Model:
-    schema, head = oracle.schema, fit_head(oracle)
+    schema, head = oracle.schema, fit_head(oracle, random)
     oracle.budget = oracle.federation.shares_left
     learned = as_fitted(learner.fit(oracle, random), schema, oracle.encoding, oracle.background)
     # The others' rows keep their own outcomes, so that they are compared as their authors made them.

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from ppcf_fed.federation.messages import MAX_WIDTH
-from ppcf_fed.federation.responses import Response
+from ppcf_fed.federation.responses import LEAST_REACH, Response
 from ppcf_fed.federation.transport import coarse
 from ppcf_fed.frozen import Floats
-from ppcf_fed.models.classifier import influence, sigmoid
+from ppcf_fed.models.classifier import influence, largest_errors, sigmoid
 from ppcf_fed.privacy.noise import GRID
 from ppcf_server.classifier.design import Design
 from ppcf_server.classifier.posterior import Posterior, Reading, posterior
@@ -28,6 +28,7 @@ from ppcf_server.classifier.tuned import (
     LONGEST_STEP,
     STEPS,
     SYNTHETIC_WORTH,
+    WITHIN_REACH,
 )
 from ppcf_server.federation import BudgetSpentError
 from ppcf_server.seam import PluginOracle
@@ -49,10 +50,14 @@ def corrected_weights(
     federation, schema, synthetic = oracle.federation, oracle.schema, oracle.background
 
     def respond(risks: Floats) -> tuple[Response, Floats, Floats]:
-        """With each synthetic row's label, and the patients that it stands for."""
+        """With each synthetic row's whole label, and the patients that it stands for."""
         response = fixed or risk_response(schema, synthetic, risks)
         labels, counts = response.of(schema, synthetic, risks)
         labels = labels if relabelled is None else relabelled
+        if response.labels and ((labels > 0) & (labels < 1)).any():
+            errors = np.abs(labels - risks) + TINY  # as weights too, so that a few large ones are not lost
+            reach = np.quantile(errors, WITHIN_REACH, weights=errors, method="inverted_cdf")
+            response = response.model_copy(update={"reach": float(np.clip(reach, LEAST_REACH, 1))})
         return response, labels, (counts + TINY) * oracle.rows / len(inputs)
 
     _, labels, per_row = respond(np.full(len(inputs), np.clip(schema.labels(synthetic).mean(), 0.01, 0.99)))
@@ -70,23 +75,29 @@ def corrected_weights(
             risks = sigmoid(inputs @ weights)
             response, labels, per_row = respond(risks)
             curvature, variance = _curvature(inputs, risks, per_row), float(per_row @ (risks * (1 - risks)))
-            precision = variance / full_sigma**2
+            precision = variance / (full_sigma * response.reach) ** 2
             directions = _directions(curvature, covariance, precision * (1 - max(step - 1, 0) / steps))
             projected = inputs @ directions
             norms = np.linalg.norm(projected, axis=1)
             # With little noise, little need be clipped.
             quantile = np.interp(np.log10(precision), [2, 5], [CLIP_QUANTILE, 1])
-            clip = float(np.clip(np.quantile(np.maximum(risks, 1 - risks) * norms, quantile), 1e-6, 1e6))
-            kept = per_row * influence(risks, norms, clip)
+            clip = float(
+                np.clip(np.quantile(largest_errors(risks, response.reach) * norms, quantile), 1e-6, 1e6)
+            )
+            kept = per_row * influence(risks, norms, clip, response.reach)
+            beyond = labels.clip(risks - response.reach, risks + response.reach) - labels
             if step:
                 # To save bytes, it is only as exact as the noise lets it matter.
                 projection = coarse(design.basis @ directions, 5 + int(np.log2(1 + precision) / 2))
                 query = design.gradient(weights, projection, response=response, clip=clip)
                 noisy = federation.sum(PURPOSE, query, share / steps, visits)
                 gradient, sigma = noisy.values / GRID * clip, max(noisy.sigma / GRID, 0.01) * clip
+                # What the reach takes off the synthetic rows is added back, or a skewed mean would shift.
+                gradient += np.average(beyond, weights=kept) * kept @ projected
+                kept *= np.mean(beyond == 0)
             else:
                 gradient = kept * (risks - labels) @ projected
-                sigma = synthetic_sigma * clip
+                sigma = synthetic_sigma * clip / response.reach
             slope = (projected.T * (kept * risks * (1 - risks))) @ inputs
             readings.append(Reading(weights, gradient, slope, sigma))
             # A label between 0 and 1 varies less than a coin does: Var y = r(1 - r) - E y(1 - y).

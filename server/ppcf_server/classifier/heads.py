@@ -7,31 +7,34 @@ from ppcf_fed.federation.responses import Curve, Response
 from ppcf_fed.models.heads import ClassOdds, Head, Mean
 from ppcf_server.classifier.design import additive_design
 from ppcf_server.classifier.gradients import corrected_weights
+from ppcf_server.classifier.interactions import with_interactions
 from ppcf_server.classifier.tuned import CLASS_STEPS, FOR_CLASSES, FOR_MEAN, MOST_CORRECTED, TRIMMED
 from ppcf_server.seam import PluginOracle
 
 
-def fit_head(oracle: PluginOracle) -> Head | None:
+def fit_head(oracle: PluginOracle, random: np.random.Generator) -> Head | None:
     """What the outcome has beside its risk, if anything. It takes a part of the classifier's budget."""
     outcome = oracle.schema.outcome
     if isinstance(outcome, Quantity):
-        return _mean(oracle, outcome)
+        return _mean(oracle, outcome, random)
     return _class_odds(oracle) if outcome.kind == "classes" else None
 
 
-def _mean(oracle: PluginOracle, outcome: Quantity) -> Mean:
+def _mean(oracle: PluginOracle, outcome: Quantity, random: np.random.Generator) -> Mean:
     synthetic, spec, column = oracle.background, outcome.spec, outcome.column
     first, last = np.quantile(synthetic[:, column], [TRIMMED, 1 - TRIMMED]).astype(np.int64)
     if first == last:  # nearly everyone has one value
         first, last = 0, spec.levels - 1
     knots = np.arange(first, last + 1) if spec.listed else np.array([first, last])
     values = spec.values(knots)
-    response = Response(
-        labels=Curve(column=column, knots=knots, heights=(values - values[0]) / np.ptp(values))
-    )
+    labels = Curve(column=column, knots=knots, heights=(values - values[0]) / np.ptp(values))
     design = additive_design(oracle.schema, oracle.encoding, synthetic)
+    if oracle.federation.training.classifier.kind != "logistic":
+        design = with_interactions(
+            oracle.schema, design, synthetic, random, always=True, labels=labels.of(synthetic)
+        )
     share = FOR_MEAN * oracle.federation.shares_left
-    weights, _ = corrected_weights(oracle, design, design.inputs(synthetic), share, response)
+    weights, _ = corrected_weights(oracle, design, design.inputs(synthetic), share, Response(labels=labels))
     usual = float(spec.values(synthetic[:, column]).mean())
     return Mean(classifier=design.classifier(weights), low=values[0], high=values[-1], usual=usual)
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy.linalg import block_diag
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -16,12 +15,18 @@ from ppcf_server.classifier.tuned import BATCH, DECAY, HIDDEN, HIDDEN_STEPS, LEA
 
 
 def with_interactions(
-    schema: Schema, design: Design, synthetic: Codes, random: np.random.Generator, *, always: bool
+    schema: Schema,
+    design: Design,
+    synthetic: Codes,
+    random: np.random.Generator,
+    *,
+    always: bool,
+    labels: Floats | None = None,
 ) -> Design:
     """The design with a hidden layer, if that explains synthetic rows which the curves alone do not."""
-    labels = schema.labels(synthetic)
+    labels = schema.labels(synthetic).astype(float) if labels is None else labels
     inputs, fitted = design.inputs(synthetic), len(synthetic) * 3 // 4
-    additive = inputs @ fit_logistic(inputs[:fitted], labels[:fitted].astype(float), 1.0)
+    additive = inputs @ fit_logistic(inputs[:fitted], labels[:fitted], 1.0)
     scale = input_scales(schema, design, inputs)
     first, last, saved = _train(inputs * scale, additive, labels, fitted, random)
     if not always and saved < LEAST_GAIN:
@@ -61,7 +66,7 @@ def ridge(inputs: Floats, targets: Floats, penalty: float = 1.0) -> Floats:
 
 
 def _train(
-    inputs: Floats, offsets: Floats, labels: NDArray[np.bool_], fitted: int, random: np.random.Generator
+    inputs: Floats, offsets: Floats, labels: Floats, fitted: int, random: np.random.Generator
 ) -> tuple[Floats, Floats, float]:
     """Both layers' weights, and the share of the log loss that they save on rows past `fitted`."""
     x, offset, y = map(tensor, (inputs, offsets, labels))

@@ -32,8 +32,9 @@ LEAST_EFFORT = 0.05  # that goes to a direction which seems settled already
 LEAST_DISPERSION = 0.02  # of a number's variance about its mean, over that of a coin
 
 # A number's mean and the odds of classes. These were chosen on nhanes, readmission and the stroke trial.
-FOR_MEAN, FOR_CLASSES = 0.55, 0.75  # of the classifier's budget, at most
+FOR_MEAN, FOR_CLASSES = 0.58, 0.6  # of the classifier's budget, at most
 TRIMMED = 0.002  # the share of patients at each end of a number who count as less extreme than they are
+WITHIN_REACH = 0.7  # the share of the synthetic rows' total error that lies in errors which count in full
 MOST_CORRECTED, CLASS_STEPS = 4, 2  # classes that get gradients, and how many each gets
 
 # Patients with several visits. These were chosen on the visits of UCI's 130 hospitals, at ε = 1.

@@ -112,7 +112,7 @@ def train_wide(
 def _events_by_time(schema: Schema, encoding: Encoding) -> list[Table]:
     """A survival curve adds up the events of all earlier times, so they are counted at two resolutions.
 
-    Later times are merged, as noise in many nearly empty cells would draw events away from before the horizon.
+    Later times are merged, as noise in many nearly empty cells would draw events past the horizon.
     """
     outcome = schema.outcome
     assert isinstance(outcome, TimeToEvent)
