@@ -22,6 +22,6 @@ data:
       leg_deficit: {label: weak leg, categories: ["no", "yes", unknown], mutable: false}
       # RSBP. Lowering it in an acute stroke is no safe advice.
       systolic_bp: {label: systolic blood pressure, unit: mmHg, range: [60, 300], decimals: 0, mutable: false}
-      # The trial's two treatments were given at random, and are what an explanation may change.
-      aspirin: {categories: ["no", "yes"]}  # RXASP: N, Y
-      heparin: {categories: [none, low, medium]}  # RXHEP: N, L, and M or H
+      # The trial's two treatments were given at random, and an explanation may propose aspirin.
+      aspirin: {categories: ["no", "yes"], direction: up}  # RXASP: N, Y
+      heparin: {categories: [none, low, medium], mutable: false}  # RXHEP: N, L, and M or H

@@ -67,7 +67,8 @@ class Classes(Outcome):
         self.condition = f"{self.name} = {' or '.join(positives)}"
         self.risk_of = _having(self.title, positives[0])
         if len(positives) > 1:
-            self.risk_of = f"{self.title} not being {' or '.join(map(str, wanted))}"
+            side = f"being {' or '.join(positives)}" if wanted[1:] else f"not being {wanted[0]}"
+            self.risk_of = f"{self.title} {side}"
         negative = next(code for code in range(spec.levels) if code not in self.positive_codes)
         self._examples = [[negative], [self.positive_codes[0]]]
 

@@ -108,7 +108,7 @@ def corrected_weights(
             change = np.sqrt(np.mean((inputs @ (belief.mean - weights)) ** 2))
             weights = weights + (belief.mean - weights) / max(1, change / LONGEST_STEP)
         if for_returning:
-            shift = correction(oracle, design, inputs, weights, (response, per_row), for_returning)
+            shift = correction(oracle, design, inputs, weights, (fixed or response, per_row), for_returning)
             weights, belief = weights + shift, replace(belief, shift=shift)
     return weights, belief
 
