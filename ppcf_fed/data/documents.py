@@ -71,7 +71,11 @@ class Document:
         try:
             record = model.model_validate(self.tree)
         except ValidationError as error:
-            raise InputError(*(self.describe(model, fault) for fault in error.errors()[:50])) from None
+            # A list whose only item is wrong is not also too short.
+            named = [
+                fault for fault in error.errors()[:50] if fault["type"] != "too_short" or not fault["input"]
+            ]
+            raise InputError(*(self.describe(model, fault) for fault in named or error.errors())) from None
         if faults := list(self._lost_thousands(self.tree, record.model_dump(), ())):
             raise InputError(*faults)
         return record
