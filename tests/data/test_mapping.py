@@ -196,6 +196,7 @@ def test_two_columns_may_swap_headings_and_a_statistical_file_may_be_mapped_by_i
             "south: 'Agee', from which 'age' is mapped, is not there. Did you mean 'age'",
         ),
         ({"sex": {"values": {1: "man"}}}, "columns.sex.values: 'man' is not a category"),
+        ({"smoking": None}, "recorded: false"),
         ({"sex": {"scale": 2}}, "only a measurement has a `scale`"),
         ({"age": {"recorded": False}}, "columns.age: the schema allows no blank"),
         ({"age": {"scale": 12}}, r"row 0, column 'age': '\d+' is converted, and '\d+' is outside"),

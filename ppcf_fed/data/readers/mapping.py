@@ -37,6 +37,17 @@ class Mapped(Frozen):
     checked: bool = False
     """States that the column is right, although it looks like other codes or another unit."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_keys(cls, keys: Any) -> Any:
+        if keys is None or isinstance(keys, str):
+            raise ValueError(
+                "write a heading as {from: KREA}, and a column that is absent as {recorded: false}"
+            )
+        if isinstance(keys, dict) and keys.get("scale") == TO_FILL_IN:
+            raise ValueError(f"replace {TO_FILL_IN} by the factor from the export's unit to the schema's")
+        return keys
+
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if TO_FILL_IN in (self.heading, *self.values.values()):
