@@ -94,6 +94,9 @@ def test_the_stored_layers_give_what_torch_gives(factory):
     model = query_of(module).classifier
     inputs = torch.tensor(FEATURES.of(codes) @ model.network.embedding)
     assert model.log_odds(codes) == pytest.approx(module.double()(inputs).detach().numpy().ravel(), abs=1e-4)
+    assert model.log_odds(codes).tolist() == [
+        model.log_odds(row[None])[0] for row in codes
+    ]  # to the last bit
 
 
 def test_a_hospital_takes_the_gradient_of_the_users_own_module():
