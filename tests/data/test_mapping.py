@@ -168,6 +168,20 @@ def test_headings_are_suggested_even_where_none_is_the_schemas(tmp_path):
     assert (read(tmp_path / "own.csv", mapping) == read(table)).all()
 
 
+def test_a_column_under_another_heading_does_not_become_blank(caplog):
+    table = cohort(300).assign(creatinine=lambda table: table.creatinine / 88.4)
+    assert "'KREA' may be it" in refusal(table.rename(columns={"creatinine": "KREA"}))
+    assert refusal(table.rename(columns={"creatinine": "KREA"}), {"creatinine": {"recorded": False}}) is None
+    assert refusal(table.rename(columns={"creatinine": "V17"})) is None
+    assert suggested(caplog.text) == {"creatinine": {"from": "V17", "scale": 88.4}}
+
+
+def test_the_patients_id_may_have_another_heading():
+    table, first = cohort(100).assign(mrn=np.arange(100) // 2), Identity(patient_id="mrn", visits="first")
+    own = table.rename(columns={"mrn": "PatNr"})
+    assert len(read(own, suggested(refusal(own, identity=first)), identity=first)) == 50
+
+
 def test_codes_that_only_the_hospital_knows_are_not_guessed():
     table = cohort(300).assign(died=lambda table: table.died.map({"no": 1, "yes": 2}))
     for schema in (SCHEMA, with_column("died", categories=["0", "1"]) | {"positive": "1"}):

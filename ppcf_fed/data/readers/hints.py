@@ -77,6 +77,13 @@ def hints(
     return [f"{own.source}: {advice}", "  columns:", *lines]
 
 
+def namesake(sheet: MappedSheet, name: str, columns: Mapping[str, Column | Identifier]) -> str | None:
+    """A spare heading that reads like an absent column's. No cell has a say in this."""
+    taken = set(map(loosely, columns))
+    spare = [heading for heading in sheet.names if heading.strip() and loosely(heading) not in taken]
+    return next((text for text in spare[:MOST_SPARE] if _likeness(name, columns[name], text) >= ALIKE), None)
+
+
 def _flow(tree: Entry) -> str:
     return yaml.safe_dump(
         tree, default_flow_style=True, sort_keys=False, allow_unicode=True, width=10**6
@@ -127,7 +134,9 @@ def _fits(name: str, column: Column, cells: Cells) -> bool:
     values = _numbers(cells)
     varied = len(np.unique(values)) >= min(column.levels, MOST_CODES, len(values) / 2)
     numeric = len(values) > 0.9 * filled[cells.which].sum()
-    return bool(numeric and varied and stray_numbers(name, column, values).mean() < 0.05)
+    units = [known.unit for known in conversions(name, column)] or [Unit("")]
+    strays = (stray_numbers(name, column, values * unit.scale + unit.offset).mean() for unit in units)
+    return bool(numeric and varied and min(strays) < 0.05)
 
 
 def _mending(name: str, column: Column, cells: Cells, given: Mapped) -> Entry:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ppcf_fed.data.readers.hints import hints
+from ppcf_fed.data.readers.hints import hints, namesake
 from ppcf_fed.data.readers.mapping import Mapped, MappedSheet
 from ppcf_fed.data.readers.miscoding import signs
 from ppcf_fed.data.readers.reading import Columns, Reading
@@ -32,6 +32,12 @@ def review(
                 stops = tolerance is None or sign.exceeds(tolerance, fewest)
                 words = f"{sheet.source}, column {parsed.name!r}: {sign.words} {REMEDY}"
                 (refused if stops else doubted).setdefault(parsed.name, words)
+    for name in reading.absent:
+        if columns[name].missing and (heading := namesake(sheet, name, columns)):
+            refused[name] = (
+                f"{sheet.header_place}: {name.strip()!r} would be blank in every row, "
+                f"though {heading[:60]!r} may be it. Under `columns`, give it `from` or `recorded: false`."
+            )
     unfit = {*refused, *doubted, *(parsed.name for parsed in reading.parsed if parsed.problems)}
     suggested = hints(sheet, columns, unfit) if unfit or reading.absent else []
     doubts = [words for name, words in doubted.items() if name not in refused]
