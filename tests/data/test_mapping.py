@@ -107,7 +107,14 @@ def test_another_unit_is_caught_whatever_the_column_lets_pass(keys, name):
 
 
 def test_events_that_are_left_out_as_faults_stop_a_hospital_too():
-    assert "all but absent" in refusal(MISCODED["died"](cohort(900)), tolerance=0.499)
+    assert "with 'J' have none" in refusal(MISCODED["died"](cohort(900)), tolerance=0.499)
+
+
+def test_a_hospital_may_lie_in_an_undeclared_country_but_not_number_the_countries():
+    table, schema = cohort(900), with_column("country", categories=["UK", "IT", "CH", "other"], other="other")
+    assert refusal(table.assign(country="IN"), schema=schema, tolerance=0.1) is None
+    numbered = table.assign(country=np.repeat([1, 2, 3], [800, 60, 40]))
+    assert "'country': looks like other codes" in refusal(numbered, schema=schema, tolerance=0.499)
 
 
 def test_a_column_that_only_looks_wrong_passes_once_it_is_checked():

@@ -4,7 +4,9 @@ Each sign is a number of patients, which one patient moves by at most one. A rea
 secret threshold, so that whether it joins tells next to nothing about any one of them.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
+from heapq import nlargest
 from typing import NamedTuple
 
 import numpy as np
@@ -74,18 +76,22 @@ def _of_numbers(parsed: Parsed, column: Number, patients: Floats) -> Iterator[Si
 def _of_codes(parsed: Parsed, column: Category, patients: Floats, *, is_outcome: bool) -> Iterator[Sign]:
     texts, other = parsed.cells.texts, column.other
     listed, meant = [name for name in declared(column) if name != other], NUMBER_BLANKS | {fold(other or "")}
-    undeclared = [at for at in np.flatnonzero(parsed.undeclared).tolist() if fold(texts[at]) not in meant]
-    commonest = sorted(undeclared, key=lambda at: -patients[at])[: min(len(listed), MOST_CODES)]
-    if not commonest:
+    undeclared = defaultdict[str, float](float)
+    for at in np.flatnonzero(parsed.undeclared).tolist():
+        if fold(texts[at]) not in meant:
+            undeclared[texts[at].strip()] += patients[at]
+    if not (commonest := nlargest(min(len(listed), MOST_CODES), undeclared, key=undeclared.__getitem__)):
         return
     known = ~parsed.undeclared
     counts = np.bincount(parsed.values[known].astype(int), patients[known], column.levels)
     counts = np.sort(counts[list(map(column.categories.index, listed))])
-    shown = ", ".join(repr(texts[at][:60]) for at in commonest[:4])
+    shown = ", ".join(repr(text[:60]) for text in commonest[:4])
     fate = f"would count as {other!r}" if other in declared(column) else "have none of its categories"
-    words = f"looks like other codes. Patients with {shown} {fate}"
-    strays = patients[commonest].sum()
+    words = f"looks like other codes. Patients with {shown} {fate}."
     if is_outcome or is_pair(listed):
         rarer = counts[:-1].sum() if len(counts) > 1 else counts[0]
-        yield Sign(parsed.name, f"{words}, and one category is all but absent.", strays, rarer, None)
-    yield Sign(parsed.name, f"{words}.", strays, counts.sum(), patients[undeclared].sum() + counts.sum())
+    else:  # one undeclared text that all patients share may be true of the hospital, as its country is
+        commonest, rarer = commonest[1:], counts.sum()
+    strays = sum(map(undeclared.__getitem__, commonest))
+    yield Sign(parsed.name, words, strays, rarer, None)
+    yield Sign(parsed.name, words, strays, counts.sum(), sum(undeclared.values()) + counts.sum())
