@@ -115,7 +115,7 @@ def evaluate(
     trained_on = _pooled(train, "train", schema, encoding).codes
     others = _pooled(test, "test", schema, encoding, patient_id)
     baseline = _without_noise(release.release, trained_on) if without_noise and schema.target else None
-    again = retrained.release if retrained else None
+    again = (lambda: retrained.release) if retrained else None
     return header(trained_on, others.codes, others.patients) | release_figures(
         release, trained_on, others.codes, baseline, retrained=again, patients=others.patients
     )

@@ -1,5 +1,7 @@
 """The figures of metrics.json. They are measured on real rows, so they never enter a release."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ppcf_fed.data.schema import Category, Codes, Column, Number, Schema
@@ -28,6 +30,7 @@ CATEGORIES_SHOWN = 12
 MOST_ASKED, MOST_ASKED_IN_GROUPS = 200, 1_000  # test patients whose answers are sought
 BLANK = "(blank)"
 
+Later = Callable[[], Release | None]  # a release that may still be in training
 Groups = dict[tuple[str, str], tuple[int, int]]  # each one's column and code, by their names
 
 
@@ -44,13 +47,13 @@ def release_figures(
     test: Codes,
     without_noise: Release | None,
     subgroups: tuple[str, ...] | None = None,
-    retrained: Release | None = None,
+    retrained: Later | None = None,
     patients: Ints | None = None,
 ) -> Figures:
     """`patients` has a number for each test row's patient, by which the intervals allow for their visits."""
     release, schema = provider.release, provider.schema
     synthetic = next(sample_batches(release, SCORED_ROWS, release.manifest.seed, {}))
-    baseline, again = (Task(other) if other else None for other in (without_noise, retrained))
+    baseline = Task(without_noise) if without_noise else None
     of_rows = {
         "synthetic": synthetic_figures(schema, train, synthetic),
         "rules": breach_figures(release.rules, train, synthetic),
@@ -65,7 +68,7 @@ def release_figures(
             for key, m in models.items()
         },
         **of_rows,
-        "explanations": explanation_figures(provider, baseline, again, train, test),
+        "explanations": explanation_figures(provider, baseline, retrained, train, test),
     }
 
 
@@ -81,7 +84,7 @@ def synthetic_figures(schema: Schema, real: Codes, synthetic: Codes) -> Figures:
 
 
 def explanation_figures(
-    provider: Provider, baseline: Task | None, retrained: Task | None, train: Codes, test: Codes
+    provider: Provider, baseline: Task | None, retrained: Later | None, train: Codes, test: Codes
 ) -> Figures:
     """On test patients with the unwanted decision: who gets an answer, and whether its advice is sound."""
     task, policy = provider.task, provider.policy
@@ -90,7 +93,8 @@ def explanation_figures(
     query = _query(task, policy, own, USUAL_K)
     owners, rows = answer(query)
     figures = {"patients": len(own), **answer_figures(query, owners, rows, train)}
-    figures["lasts"] = mean(retrained.wins(rows)) if retrained else None
+    again = retrained() if retrained else None
+    figures["lasts"] = mean(Task(again).wins(rows)) if again else None
     figures |= share_figures("coverage", np.isin(query.everyone, owners))
     if baseline is None:
         return figures | {"helps_without_noise": None, "flips_without_noise": None}

@@ -3,14 +3,16 @@
 import json
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ppcf_fed.evaluation.adapting import adapting_figures
 from ppcf_fed.evaluation.classifier import hospital_figures
-from ppcf_fed.evaluation.metrics import Figures, header, release_figures
+from ppcf_fed.evaluation.metrics import Figures, Later, header, release_figures
 from ppcf_fed.evaluation.reports.run import write_run_report
 from ppcf_fed.explain.task import Task
 from ppcf_fed.provider import Provider
@@ -18,6 +20,7 @@ from ppcf_fed.release.model import LEDGER, Release
 from ppcf_fed.release.opening import open_release
 from ppcf_fed.release.spending import Spending
 from ppcf_fed.release.writing import write_release
+from ppcf_fed.simulation.aside import aside
 from ppcf_fed.simulation.cohort import Cohort
 from ppcf_fed.simulation.comparison import without_noise
 from ppcf_fed.simulation.parties import Host, federate, groups, in_process
@@ -35,24 +38,27 @@ def conduct(
     host: Host = in_process,
     on_release: Callable[[], None] = lambda: None,
     *,
-    retrain: bool = False,
+    single: bool = False,
 ) -> Figures:
     """Train, and write the release into `folder`. Then measure it, and write the metrics and the report.
 
-    `retrain` also counts the answers that outlast a second private run, which a sweep does not wait for.
+    A `single` run, unlike a sweep's, counts the answers that outlast a second private run, and may take a
+    second core.
     """
     _require_attackable(scenario, cohort)
-    start = time.perf_counter()
-    trained = [federate(scenario, group, host) for group in groups(scenario, cohort.hospitals)]
-    seconds = time.perf_counter() - start
-    releases = [_withheld(t.release) if scenario.explanations.baseline else t.release for t in trained]
-    # Under `alone` each hospital has a release, and the first one's stands for the run.
-    for number, release in enumerate(releases, 1):
-        write_release(folder / (f"alone/{number}" if number > 1 else "release"), release)
-    on_release()
-    federation = {"hospitals": len(cohort.hospitals), **asdict(trained[0].traffic)}
-    retrained = _retrained(scenario, cohort) if retrain and scenario.evaluation.without_noise else None
-    return _measure(scenario, cohort, folder, releases, federation, seconds, retrained)
+    with aside(scenario, cohort) if single else nullcontext(partial) as later:
+        baseline = later(_baseline, scenario, cohort)
+        retrained = later(_retrained, scenario, cohort) if single else None
+        start = time.perf_counter()
+        trained = [federate(scenario, group, host) for group in groups(scenario, cohort.hospitals)]
+        seconds = time.perf_counter() - start
+        releases = [_withheld(t.release) if scenario.explanations.baseline else t.release for t in trained]
+        # Under `alone` each hospital has a release, and the first one's stands for the run.
+        for number, release in enumerate(releases, 1):
+            write_release(folder / (f"alone/{number}" if number > 1 else "release"), release)
+        on_release()
+        federation = {"hospitals": len(cohort.hospitals), **asdict(trained[0].traffic)}
+        return _measure(scenario, cohort, folder, releases, federation, seconds, baseline(), retrained)
 
 
 def measure_again(scenario: Scenario, cohort: Cohort, folder: Path) -> Figures:
@@ -61,7 +67,8 @@ def measure_again(scenario: Scenario, cohort: Cohort, folder: Path) -> Figures:
     others = sorted(folder.glob("alone/*"), key=lambda path: int(path.name))
     releases = [open_release(path) for path in (folder / "release", *others)]
     _require_attackable(scenario, cohort)
-    return _measure(scenario, cohort, folder, releases, earlier["federation"], earlier["seconds"]["train"])
+    federation, seconds = earlier["federation"], earlier["seconds"]["train"]
+    return _measure(scenario, cohort, folder, releases, federation, seconds, _baseline(scenario, cohort))
 
 
 def _measure(
@@ -71,9 +78,11 @@ def _measure(
     releases: list[Release],
     federation: Figures,
     seconds: float,
-    retrained: Release | None = None,
+    baseline: Release | None,
+    retrained: Later | None = None,
 ) -> Figures:
-    baseline = _baseline(scenario, cohort, releases[0])
+    if scenario.privacy.trust == "none" and _compares(scenario):
+        baseline = releases[0]
     providers = [Provider(release, scenario.explanations.policy) for release in releases]
     terms = cohort.pooled, cohort.test, baseline, scenario.data.subgroups
     metrics: Figures = {
@@ -115,17 +124,19 @@ def _withheld(release: Release) -> Release:
     return replace(release, manifest=manifest, records={**release.records, LEDGER: spending.as_json()})
 
 
-def _baseline(scenario: Scenario, cohort: Cohort, release: Release) -> Release | None:
-    if not scenario.evaluation.without_noise or not scenario.data.table_schema.target:
+def _compares(scenario: Scenario) -> bool:
+    return scenario.evaluation.without_noise and bool(scenario.data.table_schema.target)
+
+
+def _baseline(scenario: Scenario, cohort: Cohort) -> Release | None:
+    if scenario.privacy.trust == "none" or not _compares(scenario):
         return None
-    if scenario.privacy.trust == "none":
-        return release
     return without_noise(scenario.data.table_schema, scenario.classifier, cohort.pooled)
 
 
 def _retrained(scenario: Scenario, cohort: Cohort) -> Release | None:
     """The same training with other noise. It is only measured, and never written."""
-    if scenario.privacy.trust == "none" or not scenario.data.table_schema.target:
+    if scenario.privacy.trust == "none" or not _compares(scenario):
         return None
     seed = scenario.privacy.noise_seed
     privacy = scenario.privacy.model_copy(update={"noise_seed": None if seed is None else seed + 1})

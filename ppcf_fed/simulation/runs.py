@@ -84,5 +84,5 @@ def _run_once(scenario: Scenario, out: Path) -> Run:
             progress_bars.say(f"The release is written to {out / 'release'}. Measuring it now.")
 
         with hosted(scenario) as host:
-            metrics = conduct(scenario, cohort, draft, host, on_release, retrain=True)
+            metrics = conduct(scenario, cohort, draft, host, on_release, single=True)
     return Run(out, metrics, scenario.explanations.policy)

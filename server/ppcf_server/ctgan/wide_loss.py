@@ -30,7 +30,7 @@ class WideLoss:
         self._parts: list[Callable[[Tensor, Tensor], Tensor]] = [_Trees(encoding, trees)] if trees else []
         self._parts += [_Products(products)] if products else []
         for sides in sorted({len(m.table) for m in plain}):
-            kind = {1: _Singles, 2: _Pairs}.get(sides, _Marginals)
+            kind = _Singles if sides == 1 else _Pairs if sides == 2 else _Marginals
             self._parts.append(kind(encoding, [m for m in plain if len(m.table) == sides]))
 
     def __call__(self, weights: Tensor, probabilities: Tensor) -> Tensor:

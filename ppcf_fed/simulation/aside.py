@@ -1,0 +1,39 @@
+"""Work that a second core does while a run trains."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from ppcf_fed.plugins.registry import BUILT_IN
+from ppcf_fed.simulation.cohort import Cohort
+from ppcf_fed.simulation.scenario.model import Scenario
+
+# Training takes longer than starting a process does from this many columns, or cells.
+FEWEST_COLUMNS, FEWEST_CELLS = 40, 400_000
+IDLE_SECONDS = 5  # after which the process ends by itself, as it must if the run is killed
+
+Start = Callable[..., Callable[[], Any]]  # takes a function and its arguments; the result is asked for later
+
+
+@contextmanager
+def aside(scenario: Scenario, cohort: Cohort) -> Iterator[Start]:
+    """Jobs go to one more process, in order, if that pays. Otherwise each is done when it is asked for."""
+    from joblib import cpu_count
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    large = cohort.pooled.shape[1] >= FEWEST_COLUMNS or cohort.pooled.size >= FEWEST_CELLS
+    if not (large and scenario.runtime == "local" and _built_in(scenario) and cpu_count() > 1):
+        yield partial
+        return
+    process = ProcessPoolExecutor(1, timeout=IDLE_SECONDS)
+    try:
+        yield lambda *job: process.submit(*job).result
+    finally:
+        process.shutdown(kill_workers=True)
+
+
+def _built_in(scenario: Scenario) -> bool:
+    """Another process would not know a class that was registered in this one."""
+    synthesizer, classifier = scenario.synthesizer.kind, scenario.classifier.kind
+    return synthesizer in BUILT_IN["synthesizers"] and classifier in BUILT_IN["classifiers"]
