@@ -133,7 +133,12 @@ def test_a_release_is_stored_measured_and_reported(trained, kind, tmp_path):
     metrics = header(*rows) | release_figures(again, *rows, None, ("smoking",))
     metrics |= {"federation": {"hospitals": 2, "exchanges": 1, "hospitals_lost": 0}, "seconds": {"train": 1}}
     write_run_report(tmp_path, again, json.loads(json.dumps(metrics)))
-    words = {"classes": "log loss", "number": "R²", "time": "Kaplan-Meier", "none": "synthetic rows</h1>"}
+    words = {
+        "classes": "<td>Log loss",
+        "number": "<td>R²",
+        "time": "<td>Concordance",
+        "none": "synthetic rows</h1>",
+    }
     assert words[kind] in (tmp_path / "report.html").read_text()
     assert metrics["synthetic"]["tvd2"] < 0.15
     if kind == "time":  # censoring depends on age here, which the weights do not know
@@ -241,6 +246,11 @@ def test_no_extreme_number_or_time_moves_a_message_past_its_sensitivity(trained,
     assert moves.keys() >= {"counts", "gradient", "risks"} | ({"losses"} if kind != "time" else set())
     assert max(moves.values()) <= 1
     assert min(moves["gradient"], moves["risks"], moves.get("losses", 1)) > 0.7
+
+
+def test_the_audit_reads_the_questions_about_a_number(trained):
+    keys = {"audit": {"canaries": 10, "shadows": 1}}
+    assert ppcf_fed.attack(trained("number")[1], OTHERS[:300], OTHERS[300:400], keys)["audit"]["passed"]
 
 
 def test_that_check_catches_a_number_that_is_not_trimmed(trained, evaluated, monkeypatch):
