@@ -164,6 +164,8 @@ class Study(Section):
                 raise ValueError(
                     f"synthesizer.focus: {name!r} is not a column. {suggest(name, schema.columns)}"
                 )
+        if schema.target is None and self.classifier.model_dump(exclude_defaults=True):
+            raise ValueError("classifier: the schema has no `target` to predict. Add one, or remove this")
         # Only the long training of `deep` samples its batches, for which Rényi DP gives credit.
         sampled = self.synthesizer.parts == "deep" and self.privacy.hospitals_per_patient == 1
         try:

@@ -19,6 +19,7 @@ from ppcf_clients.records import HELD_OUT, store_records
 from ppcf_clients.statistics import statistic
 from ppcf_fed.data.readers.tables import read_frame
 from ppcf_fed.data.schema import Schema
+from ppcf_fed.deployment.hospital import Terms, _patients
 from ppcf_fed.errors import InputError, TrainingError
 from ppcf_fed.evaluation import scores
 from ppcf_fed.evaluation.attacks.audit.checks import extreme_rows
@@ -184,6 +185,15 @@ def test_without_a_target_only_rows_are_given(trained, tmp_path, ppcf):
         assert "synthetic rows only" in message
     with pytest.raises(InputError, match="synthetic rows only"):
         create_app(release)
+    with pytest.raises(InputError, match="no `target` to predict"):
+        ppcf_fed.fit(OTHERS, SCHEMAS["none"], classifier="mlp")
+
+
+@pytest.mark.parametrize(("kind", "kept"), [("none", 1), ("time", 0.8)])
+def test_a_hospital_holds_out_patients_only_for_a_model(cohort_file, kind, kept):
+    terms = Terms.model_construct(table=cohort_file, each_row_is_a_patient=True)
+    parts = _patients(cohort_file.parent, terms, Schema.model_validate(SCHEMAS[kind]), 0.0, True)
+    assert [len(part.codes) / 6000 for part in parts] == pytest.approx([kept, 1 - kept], abs=0.02)
 
 
 def test_a_class_with_a_comma_stays_one_column(trained, tmp_path, ppcf):

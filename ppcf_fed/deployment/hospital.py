@@ -267,7 +267,7 @@ def _patients(
         note = "Left out %d rows beyond a patient's %s, and %d without an outcome."
         logging.getLogger(__name__).warning(note, table.repeats, terms.kept_visits, table.without_outcome)
     if terms.test is None:
-        held_out = table.lots(0)[0] < TEST_SHARE
+        held_out = table.lots(0)[0] < (TEST_SHARE if schema.target else 0)  # only a model is evaluated
         return table.take(~held_out).visits, table.take(held_out).visits
     test = read(terms.test)
     assert table.ids is not None

@@ -166,8 +166,8 @@ def _layout(sheet: Sheet, outcomes: list[str], chosen: Sequence[str] | None, opt
     target, time = [*outcomes, None, None][:2]
     if patient_id in outcomes or (time and time == target):
         other = "the patient's id" if patient_id in outcomes else "its time"
-        name = patient_id if patient_id in outcomes else time
-        raise InputError(f"{sheet.source}: {name!r} cannot be both the target and {other}.")
+        twice = patient_id if patient_id in outcomes else time
+        raise InputError(f"{sheet.source}: {twice!r} cannot be both the target and {other}.")
     wanted = [names[positions[name]] for name in chosen] if chosen else others
     uses, usable, left_out = Counter(map(loosely, names)), [], {}
     for name in dict.fromkeys(name for name in wanted if name not in (*outcomes, patient_id)):

@@ -109,7 +109,7 @@ def with_time(event: DraftedOutcome, time: str, column: Drafted, horizon: float)
     keys["range"] = [0, max(keys["range"][1], math.ceil(BEYOND_HORIZON * horizon) + 1)]
     chosen = {key: event.keys[key] for key in ("target", "positive")} | {"time": time, "horizon": horizon}
     if event.keys.get("wanted") == chosen["positive"]:  # as in `survived: yes`
-        classes = event.columns[chosen["target"]]["categories"]
+        classes = event.columns[event.keys["target"]]["categories"]
         chosen["positive"] = next(name for name in classes if name != chosen["positive"])
     remarks = {"positive": "the event. Any other category is censored", "horizon": "the risk is by this time"}
     return DraftedOutcome(chosen, remarks, event.columns | {time: keys}, event.for_advice)
