@@ -6,6 +6,7 @@ A query bounds what one row adds. The bound for a patient is set here, for every
 from functools import reduce
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ppcf_clients.statistics import ROWS_AT_ONCE, row_gradients, statistic
 from ppcf_fed.data.schema import Schema
@@ -32,7 +33,9 @@ def summand(task: Sum, visits: Visits, schema: Schema) -> Ints:
 
 def _clipped_total(rows: Ints, starts: Ints, longest: float) -> Ints:
     """The total of the patients' sums, each cut to the length `longest`."""
-    sums = np.add.reduceat(rows, starts, dtype=float)  # whole numbers, so exact in any order
-    lengths = np.linalg.norm(sums, axis=1) * (1 + 1e-12)
-    sums *= (longest / np.maximum(lengths, longest))[:, None]
-    return np.asarray(sums.astype(np.int64).sum(axis=0))  # rounding towards zero cannot lengthen one
+    layout = np.ones(len(rows), np.int64), np.arange(len(rows)), np.r_[starts, len(rows)]
+    sums = csr_array(layout, (len(starts), len(rows))) @ rows
+    lengths = np.sqrt(np.einsum("ij,ij->i", sums, sums)) * (1 + 1e-12)  # the squares are exact
+    scales = longest / np.maximum(lengths, longest)
+    np.multiply(sums, scales[:, None], out=sums, casting="unsafe")  # rounds towards zero, so none grows
+    return np.asarray(sums.sum(axis=0))

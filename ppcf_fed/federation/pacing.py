@@ -71,7 +71,7 @@ def allowed_seconds(task: Task, rows: int) -> float:
     if isinstance(query, OfOutcome):
         columns, hidden = len(query.columns), max(each.hidden.shape[1] for each in query.classifiers)
         width = query.width if isinstance(query, Gradient) else 1
-        products = 4 * columns * hidden + (2 * columns + hidden + 20) * width + 20 * hidden
+        products = 4 * columns * hidden + (2 * columns + hidden + 30) * width + 20 * hidden
         for_a_row = 3 * columns * FOR_A_LOOKUP + products * FOR_A_PRODUCT
         for_a_row *= len(query.classifiers)
         for network in query.networks:
