@@ -24,7 +24,6 @@ from ppcf_fed.federation.messages import (
     OfHeldOut,
     OfOutcome,
     RoundRequest,
-    SameMembers,
     Sum,
     Summand,
     Task,
@@ -78,7 +77,7 @@ class Hospital:
         if isinstance(task, Enrol):
             reply = self._enrol(request.run, task)
         else:
-            task = self._with_keys(task)
+            task = task.with_keys(self._last_keys())
             self._admit(task)
             if not repeated:
                 self._charge(task)
@@ -100,15 +99,6 @@ class Hospital:
             return reply
         masked = secure_aggregation.mask(reply.vector, self._private_key, task.keys, task.colluding, digest)
         return Summand(vector=masked)
-
-    def _with_keys(self, task: Sum | TrainCritic) -> Sum | TrainCritic:
-        if not isinstance(task, Sum) or not isinstance(task.members, SameMembers):
-            return task
-        keys = self._last_keys()
-        if not keys or SameMembers.of(keys) != task.members:
-            raise RefusalError("this hospital does not remember those members")
-        members = np.frombuffer(keys, np.uint8).reshape(-1, secure_aggregation.KEY_BYTES)
-        return task.model_copy(update={"members": members})
 
     def _last_keys(self) -> bytes:
         return cast(bytes, self._state.config_records["members"]["keys"]) if "members" in self._state else b""
@@ -221,7 +211,7 @@ class Hospital:
 
 def listed_keys(task: Task) -> bytes:
     """The members of a masked sum, to be remembered for the next."""
-    return task.keys.tobytes() if isinstance(task, Sum) and task.keys is not None else b""
+    return task.keys.tobytes() if not isinstance(task, Enrol) and task.keys is not None else b""
 
 
 @lru_cache(maxsize=1)

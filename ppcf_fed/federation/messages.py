@@ -26,7 +26,7 @@ from ppcf_fed.models.heads import Head
 from ppcf_fed.models.layers import Layout, Network
 from ppcf_fed.models.tables import Side, Table, denominator, row_length, shape
 from ppcf_fed.models.trees import Trees
-from ppcf_fed.privacy.ledger import Charge, Limit
+from ppcf_fed.privacy.ledger import Charge, Limit, RefusalError
 from ppcf_fed.privacy.noise import GRID, MAX_SIGMA
 from ppcf_fed.privacy.secure_aggregation import KEY_BYTES, position_of
 from ppcf_fed.privacy.trust import Trust, Unit
@@ -304,7 +304,7 @@ class SameMembers(Frozen):
     Masks bind the request, and so this digest: hospitals that remember different lists do not unmask.
     """
 
-    count: Annotated[int, Field(ge=1, le=2**31)]
+    count: Annotated[int, Field(ge=0, le=2**31)]
     digest: Annotated[str, Field(max_length=64)]
 
     @classmethod
@@ -313,6 +313,22 @@ class SameMembers(Frozen):
 
     def __len__(self) -> int:
         return self.count
+
+    def listed(self, remembered: bytes) -> Bytes:
+        """The keys themselves, or a refusal if those that a hospital remembers are others."""
+        if self != self.of(remembered):
+            raise RefusalError("this hospital does not remember those members")
+        return np.frombuffer(remembered, np.uint8).reshape(-1, KEY_BYTES)
+
+
+def _are_keys(members: SameMembers | Bytes) -> SameMembers | Bytes:
+    if isinstance(members, np.ndarray) and members.shape[1:] != (KEY_BYTES,):
+        raise ValueError("members must be public keys")
+    return members
+
+
+# Their public keys, one a row.
+Members = Annotated[SameMembers | Bytes, Field(union_mode="left_to_right"), AfterValidator(_are_keys)]
 
 
 class Sum(Frozen):
@@ -323,20 +339,22 @@ class Sum(Frozen):
     noise_multiplier: Noise
     query: Annotated[Query, Field(discriminator="kind")]
     bound: Bound = added(Bound())
-    # Their public keys, one a row.
-    members: Annotated[SameMembers | Bytes | None, Field(union_mode="left_to_right")] = None
+    members: Members | None = None
     colluding: Annotated[int, Field(ge=0)] = 0
 
     @model_validator(mode="after")
-    def _lists_keys(self) -> Self:
-        if isinstance(self.members, np.ndarray) and self.members.shape[1:] != (KEY_BYTES,):
-            raise ValueError("members must be public keys")
+    def _fits(self) -> Self:
         _require_room(self.charge)
         return self
 
+    def with_keys(self, remembered: bytes) -> Self:
+        """With the keys in the place of any `SameMembers`."""
+        if not isinstance(self.members, SameMembers):
+            return self
+        return self.model_copy(update={"members": self.members.listed(remembered)})
+
     @property
     def keys(self) -> Bytes | None:
-        """The members' keys, once a hospital has put them in the place of `SameMembers`."""
         assert not isinstance(self.members, SameMembers)
         return self.members
 
@@ -358,13 +376,13 @@ class Sum(Frozen):
 class Average(Frozen):
     """The hospitals whose networks are averaged under masks, since one by itself describes its hospital."""
 
-    members: Bytes  # their public keys, one a row
+    members: Members
     colluding: Annotated[int, Field(ge=0)]
     sizes: Floats  # each one's `noisy_rows`, and its weight in the average
 
     @model_validator(mode="after")
     def _sizes_each_member(self) -> Self:
-        if self.sizes.ndim != 1 or self.members.shape != (len(self.sizes), KEY_BYTES):
+        if self.sizes.ndim != 1 or len(self.members) != len(self.sizes):
             raise ValueError("each member needs a public key and a size")
         if not ((self.sizes >= 1) & (self.sizes <= MAX_ROWS)).all():
             raise ValueError("a size is out of range")
@@ -406,15 +424,24 @@ class TrainCritic(Frozen):
 
     def of_member(self, key: bytes) -> Self:
         """Masks cancel only where all got the same request, so each member finds its own size in it."""
-        if self.average is None:
+        if self.average is None or self.keys is None:
             return self
-        position = position_of(key, self.average.members)
+        position = position_of(key, self.keys)
         own = {"noisy_rows": float(self.average.sizes[position]), "seed": self.seed + position}
         return self.model_copy(update=own)
 
+    def with_keys(self, remembered: bytes) -> Self:
+        """As `Sum.with_keys`."""
+        if self.average is None or not isinstance(self.average.members, SameMembers):
+            return self
+        average = self.average.model_copy(update={"members": self.average.members.listed(remembered)})
+        return self.model_copy(update={"average": average})
+
     @property
     def keys(self) -> Bytes | None:
-        return None if self.average is None else self.average.members
+        members = None if self.average is None else self.average.members
+        assert not isinstance(members, SameMembers)
+        return members
 
     @property
     def colluding(self) -> int:

@@ -7,6 +7,7 @@ from typing import cast
 
 from flwr.app import Context, Message
 
+from ppcf_clients.hospital import listed_keys
 from ppcf_fed import progress
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.data.visits import Visits
@@ -65,8 +66,10 @@ def watched_run(scenario: Scenario, hospitals: Mapping[str, Visits | Codes]) -> 
     """With the server's view, in which even a lost hospital's last reply arrives."""
     view: View = []
     keys: dict[int, bytes] = {}
+    members = b""  # as the hospitals remember them
 
     def listen(contexts: list[Context], messages: list[Message], replies: list[Message]) -> None:
+        nonlocal members
         if not all(reply.has_content() for reply in replies):
             return  # a refusal, at which the server stops and says why
         positions = {context.node_id: position for position, context in enumerate(contexts)}
@@ -76,8 +79,10 @@ def watched_run(scenario: Scenario, hospitals: Mapping[str, Visits | Codes]) -> 
         if isinstance(asked[senders[0]], Enrol):
             keys.update({p: unpack(Enrolled, *packed).public_key.tobytes() for p, packed in told.items()})
         else:
-            own = {p: t.of_member(keys[p]) if isinstance(t, TrainCritic) else t for p, t in asked.items()}
-            view.append(_exchange(cast(dict[int, Sum | TrainCritic], own), told))
+            tasks = {p: cast(Sum | TrainCritic, task).with_keys(members) for p, task in asked.items()}
+            members = listed_keys(tasks[senders[0]]) or members
+            own = {p: t.of_member(keys[p]) if isinstance(t, TrainCritic) else t for p, t in tasks.items()}
+            view.append(_exchange(own, told))
 
     return shadow_run(scenario, hospitals, overheard(listen)), view
 

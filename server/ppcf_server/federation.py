@@ -160,7 +160,7 @@ class Federation:
                 noise_multiplier=self.noise_multiplier(share),
                 query=query,
                 bound=self.bound(visits),
-                members=self._listing(keys),
+                members=None if keys is None else self._listing(keys),
                 colluding=0 if keys is None else min(self.training.colluding, len(keys) - 1),
             )
             replies = self._exchange(dict.fromkeys(self.members, task), Summand)
@@ -192,7 +192,11 @@ class Federation:
         keys = self._keys
         assert keys is not None
         weights = np.array([sizes[node] for node in self.members])
-        group = Average(members=keys, colluding=min(self.training.colluding, len(keys) - 1), sizes=weights)
+        group = Average(
+            members=self._listing(keys),
+            colluding=min(self.training.colluding, len(keys) - 1),
+            sizes=weights.round(),
+        )
         replies = self.ask_each(
             dict.fromkeys(self.members, task.model_copy(update={"average": group})), Summand, share
         )
@@ -210,12 +214,10 @@ class Federation:
             return None
         return np.array([member.public_key for member in self.members.values()])
 
-    def _listing(self, keys: Bytes | None) -> SameMembers | Bytes | None:
+    def _listing(self, keys: Bytes) -> SameMembers | Bytes:
         """The keys themselves go out only when they have changed."""
-        if keys is None:
-            return None
         before, self._listed = self._listed, SameMembers.of(keys.tobytes())
-        return before if before == self._listed else keys
+        return self._listed if before == self._listed else keys
 
     def _complete(self, share: float) -> None:
         self._shares_to_come = max(self._shares_to_come - share, 1e-12)

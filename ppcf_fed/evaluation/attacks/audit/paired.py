@@ -89,6 +89,6 @@ def _transcript(scenario: Scenario, hospitals: Hospitals, answering: Hospitals) 
 
 def _without_keys(task: Task) -> Task:
     if isinstance(task, TrainCritic) and task.average:
-        keyless = task.average.model_copy(update={"members": task.average.members * 0})
+        keyless = task.average.model_copy(update={"members": np.zeros(0, np.uint8)})
         return task.model_copy(update={"average": keyless})
     return task.model_copy(update={"members": None}) if isinstance(task, Sum) else task
