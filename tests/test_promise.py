@@ -210,7 +210,7 @@ def test_a_networks_and_the_trees_gradients_keep_to_their_sensitivity(network_re
         return np.linalg.norm(fewer - unnoised(task, codes, schema), axis=1).max() / task.charge.sensitivity
 
     assert 0.9 < largest_move() <= 1
-    monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
+    monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, *_: np.ones(len(risks)))
     monkeypatch.setattr(ppcf_clients.summands, "_clipped_total", lambda rows, *_: rows.sum(axis=0))
     assert largest_move() > 1.01
 

@@ -75,7 +75,7 @@ def test_the_checks_expose_half_the_noise(stage, monkeypatch, unpaired):
 
 def test_the_checks_expose_no_clipping(stage, monkeypatch, unpaired):
     monkeypatch.setattr("ppcf_clients.summands._clipped_total", lambda rows, *_: rows.sum(axis=0))
-    monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, norms, clip: np.ones(len(risks)))
+    monkeypatch.setattr(ppcf_clients.statistics, "influence", lambda risks, *_: np.ones(len(risks)))
     assert failed(audit.play(stage(), CHECKS_ONLY)) == {"clipping": "classifier"}
 
 
