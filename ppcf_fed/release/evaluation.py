@@ -13,6 +13,7 @@ class Evaluation(Frozen):
 
     format_version: int = 1
     threshold: float
+    visits: int = added(1)  # the most that count of one patient. Above one, every figure is of visits
     patients: Estimate | None = None
     positives: Estimate | None = None
     auc: Estimate | None = None
@@ -26,7 +27,7 @@ class Evaluation(Frozen):
 
     def __str__(self) -> str:
         rows = [
-            ("Held-out patients", self.patients, ",.0f"),
+            ("Held-out patients" if self.visits == 1 else "Held-out visits", self.patients, ",.0f"),
             ("  with the outcome", self.positives, ",.0f"),
             ("AUC", self.auc, ".3f"),
             ("Sensitivity", self.sensitivity, ".1%"),

@@ -45,7 +45,7 @@ def evaluate(federation: Federation, release: Release) -> Evaluation:
             found = found.model_copy(
                 update=head_figures(losses, federation.sum(PURPOSE, losses, share), random)
             )
-    return found
+    return found.model_copy(update={"visits": federation.visits})
 
 
 def head_figures(query: Losses, noisy: Noisy, random: np.random.Generator) -> dict[str, Estimate | None]:

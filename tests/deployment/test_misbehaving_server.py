@@ -93,7 +93,7 @@ def test_a_swapped_or_invented_key_is_refused(enrolled):
 def test_an_average_of_networks_is_held_to_the_roster_too(enrolled, recording):
     task = first(recording, lambda task: isinstance(task, TrainCritic))
     assert "does not remember" in enrolled.request("north", 1, task)
-    task = task.with_keys(first(recording, lambda task: isinstance(task, Sum)).members.tobytes())
+    task = task.with_keys(first(recording, lambda task: task.kind == "sum").members.tobytes())
     assert "not on this hospital's roster" in enrolled.request("north", 1, task)
 
 
