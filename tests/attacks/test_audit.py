@@ -15,6 +15,7 @@ from ppcf_fed.evaluation.attacks.audit import Audit, canaries
 from ppcf_fed.evaluation.attacks.audit import game as audit
 from ppcf_fed.evaluation.attacks.audit.canaries import lower_bound
 from ppcf_fed.evaluation.attacks.playing import attack_metrics
+from ppcf_fed.evaluation.attacks.stage import Stage
 from ppcf_fed.evaluation.attacks.view import messages_of_first
 from ppcf_fed.evaluation.reports.verdict import verdict
 from ppcf_fed.federation.messages import Sum, TrainCritic
@@ -149,6 +150,16 @@ def test_the_audit_reads_tables_with_formulas_as_the_hospitals_do(tmp_path):
         read = canaries._sum if isinstance(message.task, Sum) else canaries._training
         rest, *_ = read(message, scenario.data.table_schema, rows, rows[0][:2])
         assert np.abs(rest).max() < 1e-6, message.task.purpose
+
+
+def test_the_audit_takes_a_patients_visits_together(quickstart, unpaired):
+    frame = patients(4_000).assign(mrn=np.arange(4_000) // 4)
+    settings = {"data.train": frame, "data.patient_id": "mrn", "hospitals.count": 2, "privacy.noise_seed": 0}
+    scenario = load_scenario(scenario_for(""), settings.items())
+    split = cohort.load_cohort(scenario)
+    figures = audit.play(Stage(scenario, quickstart.release, split.hospitals, split.test), CHECKS_ONLY)
+    assert figures["passed"]
+    assert figures["checks"]["clipping"]["figure"] > 0.99
 
 
 def test_the_bound_has_the_known_values(monkeypatch):
