@@ -34,6 +34,6 @@ def train_without_noise(schema: Schema, classifier: ClassifierOptions, rows: Cod
         data=Data(table_schema=schema),
         classifier=classifier,
         privacy=Privacy(trust="none"),
-        synthesizer=Synthesizer(discriminators="wide", find_rules=False, options={"quick": True}),
+        synthesizer=Synthesizer(discriminators="wide", find_rules=False),
     )
     return federate(noiseless, {"everyone": rows}).release

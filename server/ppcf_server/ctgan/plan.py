@@ -1,7 +1,7 @@
 """How the synthesizer splits its budget and its effort. The constants are in `tuning`."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ppcf_fed.settings import Synthesizer
 from ppcf_server.budget import SYNTHESIZER
@@ -45,11 +45,6 @@ class Plan:
     def late_steps(self) -> int:
         """The generator's steps for one round of deep discriminators."""
         return self.steps // 6
-
-    def quick(self) -> "Plan":
-        """The same budget, for the least of the server's work."""
-        wide = self.wide + self.refinement + self.copula
-        return replace(self, wide=wide, refinement=0.0, copula=0.0, **tuning.QUICK)
 
 
 def signal_to_noise(rows: float, noise: float) -> float:

@@ -14,13 +14,7 @@ from ppcf_server.oracle import MarginalOracle
 
 
 class DpCtgan:
-    """The built-in synthesizer. docs/method.md explains each step.
-
-    `quick` trains one small network and no refinement, which is all that the classifier needs.
-    """
-
-    def __init__(self, quick: bool = False) -> None:
-        self._quick = quick
+    """The built-in synthesizer. docs/method.md explains each step."""
 
     def fit(self, oracle: MarginalOracle, rows: int, random: np.random.Generator) -> Generator:
         """A release stores the generator itself, so it needs no rows."""
@@ -29,7 +23,6 @@ class DpCtgan:
         # Under `local`, the noise counts the other hospitals already.
         noisy_parties = 1 if training.trust == "local" else len(federation.members)
         plan = make_plan(training.synthesizer, oracle.rows, oracle.whole_noise, noisy_parties, oracle.budget)
-        plan = plan.quick() if self._quick else plan
         focus = [column for column, name in enumerate(schema.names) if name in training.synthesizer.focus]
 
         encoder = encode if plan.recipe.private_encoding else encode_publicly

@@ -12,7 +12,6 @@ logarithm. It is public or already private, so nobody has to tune anything on th
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -72,7 +71,6 @@ COMPONENTS = {1_000: 64, 4_000: 128}  # of each member
 STEPS = {1_000: 240, 15_000: 360}
 DEPENDENCE_PRICE = {150: 25, 1_000: 110, 4_000: 150}  # in log-likelihood, for each nat of information
 LATENT = 48
-QUICK: dict[str, Any] = {"members": 1, "components": 64, "steps": 180}
 
 # Inherited
 HIDDEN, LEARNING_RATE = 64, 0.02
