@@ -3,7 +3,8 @@ data:
   needs: >-
     the International Stroke Trial database (Sandercock, Niewada and Członkowska 2011; ODC-By) from
     https://doi.org/10.7488/ds/104, as one file with the schema's columns and `hospital`. That is `h` and the
-    original's HOSPNUM. `poor_outcome` is yes for a patient who was dead or dependent at six months
+    original's HOSPNUM. `poor_outcome` is yes for a patient who was dead or dependent at six months.
+    List the hospitals in a text file too, one on each line (--set hospitals.split.names=FILE)
   schema:
     target: poor_outcome
     positive: "yes"
@@ -32,7 +33,7 @@ data:
       other_deficit: *deficit
       poor_outcome: {label: death or dependence at six months, categories: ["no", "yes"]}
 hospitals:
-  split: {column: hospital, names: ist/hospitals.txt}
+  split: {column: hospital, names: [h1, h2]}  # in place of the list, which comes with the table
 sweep:
   privacy.trust: [central, secure, local]
   repeats: 3
