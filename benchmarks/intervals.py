@@ -93,14 +93,25 @@ def log_hazard_ratios(terms: Floats, days: Floats, events: Floats) -> Floats:
     """Cox regression by Newton's method, with Breslow's rule for ties."""
     days = days.astype(int)
     deaths, weights = np.bincount(days, events), np.zeros(terms.shape[1])
-    for _ in range(8):
+
+    def likelihood(weights: Floats) -> float:
+        scores = terms @ weights
+        at_risk = np.cumsum(np.bincount(days, np.exp(scores))[::-1])[::-1]
+        return events @ scores - deaths @ np.log(at_risk)
+
+    for _ in range(30):
         hazards = np.exp(terms @ weights)
         by_day = [np.bincount(days, hazards * term) for term in (1, *terms.T)]
         at_risk, *sums = np.cumsum(np.array(by_day)[:, ::-1], axis=1)[:, ::-1]
         means, expected = np.array(sums) / at_risk, hazards * np.cumsum(deaths / at_risk)[days]
         curvature = (terms.T * expected) @ terms - (means * deaths) @ means.T
         step = np.linalg.solve(curvature + 0.1 * np.eye(len(weights)), (events - expected) @ terms)
-        weights += step / max(1, np.abs(step).max())
+        step /= max(1, np.abs(step).max())
+        while likelihood(weights + step) < likelihood(weights) - 1e-6:  # one extreme value can overshoot
+            step /= 2
+        weights += step
+        if np.abs(step).max() < 1e-4:
+            break
     return weights
 
 
