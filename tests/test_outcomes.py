@@ -28,7 +28,11 @@ from ppcf_fed.evaluation.metrics import header, release_figures
 from ppcf_fed.evaluation.outcomes import outcome_figures
 from ppcf_fed.evaluation.reports.run import write_run_report
 from ppcf_fed.federation.messages import Gradient, Losses, Risks, Sum
+from ppcf_fed.federation.pacing import allowed_seconds
 from ppcf_fed.federation.responses import Curve, Response
+from ppcf_fed.models.classifier import Classifier
+from ppcf_fed.models.features import Features
+from ppcf_fed.models.heads import ClassOdds
 from ppcf_fed.models.survival import kaplan_meier
 from ppcf_fed.provider import Provider
 from ppcf_fed.serving.app import create_app
@@ -304,6 +308,30 @@ def test_no_response_or_cap_takes_a_row_past_its_sensitivity(
         each = np.array([statistic(query, row[None], schema) for row in rows])
         assert np.linalg.norm(each, axis=1).max() <= query.sensitivity
         assert (each.sum(axis=0) == statistic(query, rows, schema)).all()
+
+
+def tied_classes():
+    """Each wanted class is as likely as an unwanted one, so that rounding decides which is likeliest."""
+    random, names = np.random.default_rng(0), [f"class {at}" for at in range(24)]
+    columns = {"age": {"range": [0, 99], "decimals": 0}, "y": {"categories": names}}
+    schema = Schema.model_validate({"columns": columns, "target": "y", "wanted": names[:12]})
+    features = Features(knots={0: np.array([0, 99])})
+    even = Classifier(features=features, hidden=np.zeros((2, 0)), weights=np.zeros(2))
+    odds = [even.changed(weights=random.normal(size=2)) for _ in range(12)]
+    head = ClassOdds(against_reference=dict(enumerate(odds + odds[::-1])))
+    return schema, Losses(classifier=even, head=head, caps=np.ones(2))
+
+
+def test_a_row_has_the_same_losses_alone_as_among_others():
+    schema, query = tied_classes()
+    rows = np.random.default_rng(0).integers(schema.levels, size=(500, 2))
+    assert (sum(statistic(query, row[None], schema) for row in rows) == statistic(query, rows, schema)).all()
+
+
+def test_time_is_allowed_for_the_most_classes_even_where_none_has_odds():
+    query = tied_classes()[1].model_copy(update={"head": ClassOdds(against_reference={})})
+    rows, measured = 2**23, 2.5e-6  # seconds for a row among 100 classes
+    assert allowed_seconds(Sum(purpose="any", noise_multiplier=1, query=query), rows) > 3 * measured * rows
 
 
 @pytest.mark.parametrize("heights", [[0, 1.01], [-0.01, 1], [0.5]])

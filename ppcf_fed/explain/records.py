@@ -7,7 +7,7 @@ from typing import Any
 from ppcf_fed.data.schema import Category, Column
 
 OUTSIDE = (
-    "The model is not part of the private release. The promise of privacy covers the synthetic rows that "
+    "The model is not part of the release. Any promise of privacy covers only the synthetic rows that "
     "guide these answers, and not that model, whose answers may reveal the patients it was trained on."
 )
 

@@ -9,14 +9,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ppcf_fed.data.schema import MAX_COLUMNS
+from ppcf_fed.data.schema import MAX_COLUMNS, MAX_OUTCOMES
 from ppcf_fed.federation.messages import (
     Counts,
     Enrol,
     Gradient,
+    Losses,
     OfOutcome,
     Task,
     TrainCritic,
+    TreeGradient,
     VisitCounts,
 )
 from ppcf_fed.federation.moments import Moments
@@ -72,8 +74,12 @@ def allowed_seconds(task: Task, rows: int) -> float:
         columns, hidden = len(query.columns), max(each.hidden.shape[1] for each in query.classifiers)
         width = query.width if isinstance(query, Gradient) else 1
         products = 4 * columns * hidden + (2 * columns + hidden + 30) * width + 20 * hidden
+        if isinstance(query, TreeGradient):
+            products += 2 * columns * query.trees.splits.shape[1]
         for_a_row = 3 * columns * FOR_A_LOOKUP + products * FOR_A_PRODUCT
         for_a_row *= len(query.classifiers)
+        if isinstance(query, Losses):  # each class gets a chance, whether or not it has a classifier
+            for_a_row += MAX_OUTCOMES * FOR_A_LOOKUP / 2
         for network in query.networks:
             dense = 3 * network.weights + network.tangents * width  # these products are the faster kind
             others = 4 * columns * network.layout.inputs + 80 * (network.units + network.tangents)

@@ -73,5 +73,6 @@ def shared_out(odds: Floats, positive_codes: list[int], risks: Floats) -> Floats
     """Each class's chance. By their odds, the positive ones share the risk, and the others the rest."""
     chances, positive = odds.copy(), np.isin(np.arange(odds.shape[1]), positive_codes)
     for side, chance in ((positive, risks), (~positive, 1 - risks)):
-        chances[:, side] *= (chance / odds[:, side].sum(axis=1))[:, None]
+        # Indexing would lay the odds out by column, and a lone row's sum would then be rounded otherwise.
+        chances[:, side] *= (chance / odds.compress(side, axis=1).sum(axis=1))[:, None]
     return chances

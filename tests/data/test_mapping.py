@@ -142,6 +142,24 @@ def test_a_patient_with_many_visits_seldom_tips_a_check(attended, bound, column,
     assert not refused(most, 0.3 + 0.4 * bound, visits=40)
 
 
+def test_a_table_that_would_not_start_does_not_join_either():
+    table = cohort(1000).assign(died=np.repeat(["J", "no", "yes"], [600, 300, 100]))
+    for attended in (False, True):
+        assert "looks like" in refusal(table, attended=attended, tolerance=0.3, skip_unknown_outcomes=True)
+
+
+def test_a_visit_that_does_not_fit_does_not_hide_that_a_draft_counted_its_patient_twice():
+    table, schema = (
+        cohort(60).assign(mrn=[0, *range(59)]),
+        SCHEMA | {"draft": {"noise_multiplier": 20, "delta": 1e-8}},
+    )
+    for age in (50, "unreadable"):
+        visits = table.assign(age=[age, *table.age[1:]])
+        assert "did not join" in refusal(
+            visits, schema=schema, identity=Identity(patient_id="mrn"), tolerance=0.3
+        )
+
+
 def test_no_one_cell_makes_a_check_or_a_suggestion_fail():
     table = cohort(60).astype(object)
     for cell in [

@@ -122,7 +122,8 @@ def read_patients(
     if patient_id:
         place = f"{table}, column {patient_id!r}"
         require_plain_ids(id_cells[patient_id], identity.id_case, place, _WHICH_CASE)
-        if most_rows(rows[:, -1]) > 1:
+        # In the whole file, as a draft reads it. The schema decides which rows are left out.
+        if most_rows(read_ids(id_cells[patient_id], case_matters=identity.id_case == "matters")) > 1:
             _require_counted_once(sheet, schema, patient_id)
             if hospital in id_cells and restart_at_each(*(read_ids(id_cells[name]) for name in more)):
                 numbered_by = hospital

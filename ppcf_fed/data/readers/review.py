@@ -23,13 +23,14 @@ def review(
     """
     refused, doubted = dict[str, str](), dict[str, str]()
     # A hospital that starts unattended is seen to be absent, so then only a share of all patients counts.
-    fewest = ATTENDED_FEWEST if sheet.attended else max(ATTENDED_FEWEST, reading.weights.sum())
+    floors = [max(ATTENDED_FEWEST, reading.weights.sum()), *[ATTENDED_FEWEST] * sheet.attended]
     for parsed in reading.parsed:
         if sheet.mapping.get(parsed.name, Mapped()).checked:
             continue
         for sign in signs(parsed, reading.weights, is_outcome=parsed.name in outcome):
-            if sign.exceeds(PLAIN_SHARE, PLAIN_FEWEST) or (tolerance and sign.exceeds(tolerance, fewest)):
-                stops = tolerance is None or sign.exceeds(tolerance, fewest)
+            plain = sign.exceeds(PLAIN_SHARE, PLAIN_FEWEST)
+            stops = plain if tolerance is None else any(sign.exceeds(tolerance, fewest) for fewest in floors)
+            if plain or stops:
                 words = f"{sheet.source}, column {parsed.name!r}: {sign.words} {REMEDY}"
                 (refused if stops else doubted).setdefault(parsed.name, words)
     for name in reading.absent:
