@@ -168,12 +168,12 @@ class Hospital:
                 raise RefusalError(f"a sum must stay private with {needed} hospitals colluding")
 
     def _charge(self, task: Sum | TrainCritic) -> None:
-        side = "held_out" if _reads_held_out(task) else "ledger"
+        side = "held_out" if reads_held_out(task) else "ledger"
         self._remember(**{side: getattr(self.memory, side).charged(task.charge)})
 
     def _add(self, task: Sum, secret: np.random.Generator) -> Summand:
         charge = task.charge
-        visits = load_records(self._state, HELD_OUT if _reads_held_out(task) else TRAINING)
+        visits = load_records(self._state, HELD_OUT if reads_held_out(task) else TRAINING)
         vector = summand(task, visits, self._settings.table_schema)
         if charge.noise_multiplier:
             variance = noise.share_variance(
@@ -220,7 +220,8 @@ def _shared(keys: bytes) -> bytes:
     return keys
 
 
-def _reads_held_out(task: Task) -> bool:
+def reads_held_out(task: Task) -> bool:
+    """Whether a task is about the held-out patients, who have a budget of their own."""
     return isinstance(task, Sum) and isinstance(task.query, OfHeldOut)
 
 

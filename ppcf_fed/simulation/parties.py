@@ -1,6 +1,6 @@
 """Running the server and the hospitals' real Flower app on a grid."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from flwr.app import Context
 
 import ppcf_clients.app
+from ppcf_clients.records import HELD_OUT, store_records
 from ppcf_fed.data.schema import Codes
 from ppcf_fed.data.visits import Visits
 from ppcf_fed.federation.runtimes.local import Deliver, DirectGrid, Nodes, Traffic
@@ -20,6 +21,7 @@ from ppcf_fed.simulation.nodes import RUN_ID, hospital_contexts, losses
 from ppcf_fed.simulation.scenario.model import Setup
 from ppcf_fed.threads import one_thread
 from ppcf_server.app import coordinate
+from ppcf_server.federation import Deployment
 
 # All that a runtime is: somewhere to keep the hospitals while messages are delivered to them.
 Host = Callable[[list[Context]], AbstractContextManager[Deliver]]
@@ -56,8 +58,16 @@ def groups(setup: Setup, hospitals: dict[str, Visits]) -> list[dict[str, Visits]
     return [hospitals]
 
 
-def federate(setup: Setup, hospitals: Mapping[str, Visits | Codes], host: Host = in_process) -> Trained:
-    """Have these hospitals train together. Among bare rows, each is a patient."""
+def federate(
+    setup: Setup,
+    hospitals: Mapping[str, Visits | Codes],
+    host: Host = in_process,
+    held_out: Sequence[Visits] = (),
+) -> Trained:
+    """Have these hospitals train together. Among bare rows, each is a patient.
+
+    Given each one's `held_out` patients, they also evaluate the model, as a deployment's do.
+    """
     if setup.runtime == "flower" and host is in_process:
         from ppcf_fed.simulation.rehearsal import rehearse
 
@@ -66,6 +76,9 @@ def federate(setup: Setup, hospitals: Mapping[str, Visits | Codes], host: Host =
             traffic = rehearse(setup, visits, Path(scratch, "release"))
             return Trained(open_release(Path(scratch)), traffic)
     contexts = hospital_contexts(setup, hospitals)
+    for context, patients in zip(contexts, held_out, strict=False):
+        store_records(context.state, patients, HELD_OUT)
+    deployment = Deployment(run="simulated") if held_out else None
     with host(contexts) as deliver, one_thread():
         grid = DirectGrid([c.node_id for c in contexts], deliver, losses(setup, list(hospitals)))
-        return Trained(coordinate(grid, RUN_ID, setup.training(len(hospitals))), grid.traffic)
+        return Trained(coordinate(grid, RUN_ID, setup.training(len(hospitals)), deployment), grid.traffic)

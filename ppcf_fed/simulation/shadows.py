@@ -1,6 +1,6 @@
 """Runs that are trained for an attack, as the scenario's own was, and then thrown away."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import cast
@@ -34,10 +34,13 @@ WATCHED = 8  # hospitals whose own replies are kept
 
 
 def shadow_run(
-    scenario: Scenario, hospitals: Mapping[str, Visits | Codes], host: Host = in_process
+    scenario: Scenario,
+    hospitals: Mapping[str, Visits | Codes],
+    host: Host = in_process,
+    held_out: Sequence[Visits] = (),
 ) -> Release:
     with progress.shown(enabled=False):
-        return federate(scenario.model_copy(update={"runtime": "local"}), hospitals, host).release
+        return federate(scenario.model_copy(update={"runtime": "local"}), hospitals, host, held_out).release
 
 
 def overheard(listen: Callable[[list[Context], list[Message], list[Message]], None]) -> Host:
@@ -62,7 +65,9 @@ def tasks_in(messages: list[Message]) -> list[Task]:
     return [read(from_content(message.content)) for message in messages]
 
 
-def watched_run(scenario: Scenario, hospitals: Mapping[str, Visits | Codes]) -> tuple[Release, View]:
+def watched_run(
+    scenario: Scenario, hospitals: Mapping[str, Visits | Codes], held_out: Sequence[Visits] = ()
+) -> tuple[Release, View]:
     """With the server's view, in which even a lost hospital's last reply arrives."""
     view: View = []
     keys: dict[int, bytes] = {}
@@ -84,7 +89,7 @@ def watched_run(scenario: Scenario, hospitals: Mapping[str, Visits | Codes]) -> 
             own = {p: t.of_member(keys[p]) if isinstance(t, TrainCritic) else t for p, t in tasks.items()}
             view.append(_exchange(own, told))
 
-    return shadow_run(scenario, hospitals, overheard(listen)), view
+    return shadow_run(scenario, hospitals, overheard(listen), held_out), view
 
 
 def _exchange(tasks: dict[int, Sum | TrainCritic], told: dict[int, Packed]) -> Exchange:

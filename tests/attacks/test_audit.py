@@ -102,6 +102,25 @@ def test_the_checks_expose_faults_of_the_deep_discriminators_alone(stage, monkey
     assert "noise_size" in found
 
 
+def test_the_checks_expose_an_evaluation_that_reads_the_training_rows(stage, monkeypatch, unpaired):
+    monkeypatch.setattr(ppcf_clients.hospital, "HELD_OUT", ppcf_clients.hospital.TRAINING)
+    assert failed(audit.play(stage(), CHECKS_ONLY))["noise_size"] == "evaluation"
+
+
+@pytest.mark.parametrize("part", ["_bands", "_row_losses"])
+def test_the_checks_expose_a_held_out_row_that_counts_twice(table, monkeypatch, part):
+    sound = getattr(ppcf_clients.statistics, part)
+    monkeypatch.setattr(ppcf_clients.statistics, part, lambda *arguments: 2 * sound(*arguments))
+    schema = {"columns": SCHEMA["columns"], "target": "age", "wanted": [None, 60]}
+    scenario = load_scenario(
+        scenario_for(table, schema, hospitals={"count": 1}), [("synthesizer.discriminators", "wide")]
+    )
+    hospitals = cohort.load_cohort(scenario).hospitals
+    rows = Visits.of(hospitals["hospital-1"].codes[:2])
+    clipping = audit._canary_run(scenario, hospitals, rows, np.ones(2, bool))[2]
+    assert (clipping.passed, clipping.where) == (False, "evaluation")
+
+
 def test_the_checks_expose_noise_reused_between_rounds(stage, monkeypatch, unpaired):
     sound = ppcf_clients.hospital.Hospital._new_key
     monkeypatch.setattr(ppcf_clients.hospital.Hospital, "_new_key", lambda self, round_: sound(self, 0))

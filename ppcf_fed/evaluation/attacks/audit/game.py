@@ -6,6 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
+from ppcf_clients.hospital import reads_held_out
 from ppcf_fed.data.visits import Visits
 from ppcf_fed.evaluation.attacks.audit import Audit, checks
 from ppcf_fed.evaluation.attacks.audit.canaries import Evidence, faintest_fault, lower_bound, make_canaries
@@ -60,13 +61,20 @@ def play(stage: Stage, settings: Audit) -> Figures:
 def _canary_run(
     scenario: Scenario, hospitals: dict[str, Visits], canaries: Visits, coins: Mask
 ) -> tuple[Evidence, Noises, Check]:
-    """The canaries that win their coin flip join the first hospital."""
+    """The canaries that win their coin flip join the first hospital.
+
+    Copies of every other patient are held out. Questions about those have their own ε, and no canaries.
+    """
     schema, (first, rows) = scenario.data.table_schema, next(iter(hospitals.items()))
     entered = hospitals | {first: Visits.joined([rows, canaries.of_patients(coins)])}
-    messages = messages_of_first(watched_run(scenario, entered)[1])
+    held_out = [own.of_patients(np.arange(len(own.counts)) % 2 == 0) for own in hospitals.values()]
+    messages = messages_of_first(watched_run(scenario, entered, held_out)[1])
+    training = [message for message in messages if not reads_held_out(message.task)]
+    evaluation = [message for message in messages if reads_held_out(message.task)]
     return (
-        Evidence.of(messages, schema, list(hospitals.values()), canaries),
-        checks.noise_in(messages, schema, list(entered.values())),
+        Evidence.of(training, schema, list(hospitals.values()), canaries),
+        checks.noise_in(training, schema, list(entered.values()))
+        + checks.noise_in(evaluation, schema, held_out),
         checks.clipping(messages, schema, rows, np.random.default_rng(scenario.seed)),
     )
 
