@@ -304,6 +304,8 @@ class DraftCost(Frozen):
     """The chance that one patient's own category was shown."""
     patient_id: Name | None = None
     """The column by which the draft counted patients. Without one, it counted rows."""
+    id_case: Literal["matters", "ignored"] | None = added(None)
+    """Whether it took `a17` and `A17` for two patients or one, if it was told."""
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")] | None = added(None)
     """Drawn at random, so that a hospital's ledger can tell a second draft from an edited first one."""
 

@@ -12,6 +12,10 @@ from ppcf_fed.privacy.ledger import Limit
 
 CONTENTS = {  # where the kind does not say it
     "risks": "counts of held-out patients",
+    "losses": "errors on held-out patients",
+    "visits": "counts of patients by their visits",
+    "network": "gradient",
+    "trees": "gradient",
     "tallies": "counts of patients who keep or break a rule",
     "critic": "network weights",
 }

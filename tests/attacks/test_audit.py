@@ -167,7 +167,7 @@ def test_the_audit_reads_tables_with_formulas_as_the_hospitals_do(tmp_path):
     assert any(isinstance(m.task, TrainCritic) and m.task.free_first for m in messages)
     for message in messages:
         read = canaries._sum if isinstance(message.task, Sum) else canaries._training
-        rest, *_ = read(message, scenario.data.table_schema, rows, rows[0][:2])
+        rest, *_ = read(message, scenario.data.table_schema, rows, Visits.of(rows[0].codes[:2]))
         assert np.abs(rest).max() < 1e-6, message.task.purpose
 
 

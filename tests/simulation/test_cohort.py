@@ -3,8 +3,9 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
-from ppcf_fed import InputError
+from ppcf_fed import InputError, init
 from ppcf_fed.simulation.cohort import load_cohort, read_hospitals
 from ppcf_fed.simulation.scenario import load_scenario
 from ppcf_fed.simulation.scenario.model import Data
@@ -194,6 +195,16 @@ def test_a_draft_that_took_several_patients_for_one_is_refused(who):
     with pytest.raises(InputError, match="counted several patients as one"):
         hospitals({"north": patients(4).assign(mrn=range(4), key=[1, 1, 2, 3])}, schema=schema, **who)
     assert sizes({"north": patients(4).assign(mrn=range(4), key=range(4))}, schema=schema, **who) == [4]
+
+
+@pytest.mark.parametrize(("drafted", "edited"), [("matters", "ignored"), ("ignored", "matters")])
+def test_so_is_one_that_read_the_case_of_ids_otherwise(drafted, edited):
+    frame = patients(3_000).assign(mrn=["a1", "A1", *map(str, range(2_998))])
+    text = init(frame, "ill", patient_id="mrn", id_case=drafted, columns=["smoking"], epsilon=10)
+    who = {"schema": SCHEMA | {"draft": yaml.safe_load(text)["data"]["schema"]["draft"]}, "patient_id": "mrn"}
+    assert sizes({"north": frame}, id_case=drafted, **who) == [2_999 + (drafted == "matters")]
+    with pytest.raises(InputError, match=f"drafted with `id_case: {drafted}`"):
+        hospitals({"north": frame}, id_case=edited, **who)
 
 
 def test_so_is_one_that_joined_the_ids_of_hospitals_that_number_their_own_patients():

@@ -243,7 +243,13 @@ def _draft(sheet: Sheet, layout: _Layout, options: _Options) -> Draft:
         _add_seen_risks(interview, found, columns, target, predicted.keys["positive"])
     columns |= predicted.columns
     noise = math.floor(survey.cost**-0.5 * 1000) / 1000  # down, so that it never says less than was spent
-    cost = DraftCost(noise_multiplier=noise, delta=delta, patient_id=patient_id, id=survey.draw_id())
+    cost = DraftCost(
+        noise_multiplier=noise,
+        delta=delta,
+        patient_id=patient_id,
+        id_case=options.id_case,
+        id=survey.draw_id(),
+    )
     return Draft(
         outcome=predicted,
         identity=ids.Identity(

@@ -102,6 +102,7 @@ def read_patients(
     """
     identity = identity or Identity()
     patient_id = identity.patient_id
+    _require_drafts_case(schema, identity, str(table))
     columns: dict[str, Column | Identifier] = dict(schema.columns)
     outcomes = [schema.names[column] for column in schema.outcome_columns]
     if skip_unknown_outcomes:
@@ -238,6 +239,15 @@ def _read_with(
         needed=needed,
     )
     return rows, cells
+
+
+def _require_drafts_case(schema: Schema, identity: Identity, source: str) -> None:
+    """Or the draft would have counted one patient twice, or two as one."""
+    if schema.draft and (case := schema.draft.id_case) and identity.id_case not in (None, case):
+        raise InputError(
+            f"{source}: the schema was drafted with `id_case: {case}`. "
+            f"Say the same here, or draft it again with `ppcf init --id-case {identity.id_case}`."
+        )
 
 
 def _require_drafts_id(sheet: Sheet, schema: Schema) -> None:
