@@ -27,7 +27,7 @@ def mended(task: Task, own: Codes, rows: Codes, allowed: Allowed) -> Codes:
         if (condition := book.conditions.get(rule.text)) is None or task.free[list(rule.columns)].sum() < 2:
             continue
         touched = np.flatnonzero((rows[:, rule.columns] != own[:, rule.columns]).any(axis=1))
-        if not len(broken := touched[condition.of(book.rows(rows[touched])) == 0]):
+        if not len(touched) or not len(broken := touched[condition.of(book.rows(rows[touched])) == 0]):
             continue
         which, tried = [], []
         for column in filter(task.free.__getitem__, rule.columns):

@@ -179,8 +179,8 @@ class Query:
         return rows
 
     def _possible(self, owners: Ints, whole: Codes) -> NDArray[np.bool_]:
-        broken = self.task.rules.broken(whole) & ~self._excused[owners]
-        return self._may_follow(owners, whole) & ~broken.any(axis=1)
+        broken = self.task.rules.newly_broken(whole, self.own[owners], self._excused[owners])
+        return self._may_follow(owners, whole) & ~broken
 
     def _may_follow(self, owners: Ints, whole: Codes) -> NDArray[np.bool_]:
         """Which rows keep each column's own rules. A blank comes or goes only if a rule made it."""

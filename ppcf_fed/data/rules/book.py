@@ -94,6 +94,15 @@ class Rulebook:
             broken[position] = rule.breaks(rows)
         return broken.T
 
+    def newly_broken(self, codes: Codes, since: Codes, excused: Mask) -> Mask:
+        """Which rows break a rule that `excused`, the breaches of `since`, does not show broken already."""
+        changed, broken = (codes != since).any(axis=0).tolist(), np.zeros(len(codes), bool)
+        touched = [n for n, (_, reads, _, _) in enumerate(self._tests) if any(changed[c] for c in reads)]
+        rows = self.rows(codes) if touched else np.empty(0)
+        for position in touched:
+            broken |= self.rules[position].breaks(rows) & ~excused[:, position]
+        return broken
+
     def kept(self, codes: Codes) -> Mask:
         """Which rows break no rule."""
         return np.asarray(~self.broken(codes).any(axis=1))
