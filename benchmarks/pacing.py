@@ -12,8 +12,9 @@ from ppcf_clients.deep import train_critic
 from ppcf_clients.summands import summand
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.data.visits import Visits
-from ppcf_fed.federation.messages import Counts, Gradient, Sum, TrainCritic
+from ppcf_fed.federation.messages import Sum, TrainCritic
 from ppcf_fed.federation.pacing import SMALLEST_CLASS, allowed_seconds
+from ppcf_fed.federation.queries import Counts, Gradient
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features

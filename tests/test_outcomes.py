@@ -27,8 +27,9 @@ from ppcf_fed.evaluation.classifier import classifier_figures
 from ppcf_fed.evaluation.metrics import header, release_figures
 from ppcf_fed.evaluation.outcomes import outcome_figures
 from ppcf_fed.evaluation.reports.run import write_run_report
-from ppcf_fed.federation.messages import Gradient, Losses, Risks, Sum
+from ppcf_fed.federation.messages import Sum
 from ppcf_fed.federation.pacing import allowed_seconds
+from ppcf_fed.federation.queries import Gradient, Losses, Risks
 from ppcf_fed.federation.responses import Curve, Response
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features

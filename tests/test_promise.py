@@ -21,15 +21,8 @@ from ppcf_clients.summands import summand
 from ppcf_fed.data.schema import MAX_COLUMNS, MAX_DIGITS
 from ppcf_fed.data.visits import Visits
 from ppcf_fed.evaluation.attacks.audit.checks import extreme_rows
-from ppcf_fed.federation.messages import (
-    MAX_MAGNITUDE,
-    Gradient,
-    NetworkGradient,
-    Sum,
-    Summand,
-    TrainCritic,
-    TreeGradient,
-)
+from ppcf_fed.federation.messages import Sum, Summand, TrainCritic
+from ppcf_fed.federation.queries import MAX_MAGNITUDE, Gradient, NetworkGradient, TreeGradient
 from ppcf_fed.federation.transport import from_record
 from ppcf_fed.frozen import unpack
 from ppcf_fed.models.classifier import Classifier

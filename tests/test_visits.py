@@ -15,7 +15,8 @@ from ppcf_fed.evaluation import scores
 from ppcf_fed.evaluation.attacks.audit import checks
 from ppcf_fed.evaluation.attacks.audit.canaries import alike
 from ppcf_fed.evaluation.attacks.view import Message
-from ppcf_fed.federation.messages import Bound, Losses, Query, Risks, Sum, TrainCritic
+from ppcf_fed.federation.messages import Bound, Sum, TrainCritic
+from ppcf_fed.federation.queries import Losses, Query, Risks
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.models.heads import Mean
 from ppcf_fed.privacy import noise

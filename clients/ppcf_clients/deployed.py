@@ -12,18 +12,8 @@ from ppcf_clients.ledger_file import LedgerFile, RunRecord, Sent, cost, total_co
 from ppcf_clients.settings import Settings
 from ppcf_fed.errors import InputError
 from ppcf_fed.federation import pacing
-from ppcf_fed.federation.messages import (
-    Counts,
-    CriticWeights,
-    Enrol,
-    Enrolled,
-    NetworkGradient,
-    OfOutcome,
-    Sum,
-    Summand,
-    Task,
-    TrainCritic,
-)
+from ppcf_fed.federation.messages import CriticWeights, Enrol, Enrolled, Sum, Summand, Task, TrainCritic
+from ppcf_fed.federation.queries import Counts, NetworkGradient, OfOutcome
 from ppcf_fed.federation.storage import restore, save
 from ppcf_fed.federation.transport import Packed, digest_of
 from ppcf_fed.models.layers import Layout

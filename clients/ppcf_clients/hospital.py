@@ -16,19 +16,17 @@ from ppcf_clients.settings import Settings
 from ppcf_clients.summands import summand
 from ppcf_fed.federation.messages import (
     AVERAGE_STEPS,
-    MAX_MAGNITUDE,
     VERSION,
     CriticWeights,
     Enrol,
     Enrolled,
-    OfHeldOut,
-    OfOutcome,
     RoundRequest,
     Sum,
     Summand,
     Task,
     TrainCritic,
 )
+from ppcf_fed.federation.queries import MAX_MAGNITUDE, OfHeldOut, OfOutcome
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.federation.transport import Packed, digest_of, from_record, to_record
 from ppcf_fed.frozen import Frozen, pack, unpack

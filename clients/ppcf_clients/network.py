@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from ppcf_clients.deep import GradSampleModule
 from ppcf_fed.data.schema import Codes
-from ppcf_fed.federation.messages import NetworkGradient
+from ppcf_fed.federation.queries import NetworkGradient
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.layers import MAX_VALUE, Layer, Network, exact_product
 from ppcf_fed.threads import one_thread

@@ -5,7 +5,8 @@ from functools import reduce
 import numpy as np
 
 from ppcf_fed.data.schema import Codes, Schema
-from ppcf_fed.federation.messages import (
+from ppcf_fed.federation.moments import Moments
+from ppcf_fed.federation.queries import (
     Counts,
     Gradient,
     Losses,
@@ -14,7 +15,6 @@ from ppcf_fed.federation.messages import (
     RowQuery,
     TreeGradient,
 )
-from ppcf_fed.federation.moments import Moments
 from ppcf_fed.federation.tallies import Tallies, slots_of, tallied
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import influence

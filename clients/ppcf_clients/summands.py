@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 from ppcf_clients.statistics import ROWS_AT_ONCE, row_gradients, statistic
 from ppcf_fed.data.schema import Schema
 from ppcf_fed.data.visits import Visits
-from ppcf_fed.federation.messages import Gradient, Sum, VisitCounts
+from ppcf_fed.federation.messages import Sum
+from ppcf_fed.federation.queries import Gradient, VisitCounts
 from ppcf_fed.frozen import Ints
 from ppcf_fed.privacy.noise import GRID
 

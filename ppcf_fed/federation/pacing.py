@@ -10,18 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ppcf_fed.data.schema import MAX_COLUMNS, MAX_OUTCOMES
-from ppcf_fed.federation.messages import (
-    Counts,
-    Enrol,
-    Gradient,
-    Losses,
-    OfOutcome,
-    Task,
-    TrainCritic,
-    TreeGradient,
-    VisitCounts,
-)
+from ppcf_fed.federation.messages import Enrol, Task, TrainCritic
 from ppcf_fed.federation.moments import Moments
+from ppcf_fed.federation.queries import Counts, Gradient, Losses, OfOutcome, TreeGradient, VisitCounts
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import pack
 

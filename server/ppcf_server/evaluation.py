@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from ppcf_fed.data.rules.keeping import draw_keeping
-from ppcf_fed.federation.messages import Losses, Risks
+from ppcf_fed.federation.queries import Losses, Risks
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.heads import Mean
 from ppcf_fed.privacy.noise import GRID

@@ -16,10 +16,8 @@ from ppcf_fed.federation.messages import (
     AVERAGE_STEPS,
     Average,
     Bound,
-    Counts,
     Enrol,
     Enrolled,
-    Query,
     RoundRequest,
     SameMembers,
     Sum,
@@ -28,6 +26,7 @@ from ppcf_fed.federation.messages import (
     TrainCritic,
 )
 from ppcf_fed.federation.moments import Moments
+from ppcf_fed.federation.queries import Counts, Query
 from ppcf_fed.federation.runtimes.flower import address
 from ppcf_fed.federation.transport import REFUSED, from_content
 from ppcf_fed.frozen import Bytes, Floats, Frozen, Record, pack, unpack

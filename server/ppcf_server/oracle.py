@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppcf_fed.federation.messages import Counts
+from ppcf_fed.federation.queries import Counts
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.tables import Axis, Table, denominator, shape
 from ppcf_server.budget import SYNTHESIZER

@@ -14,7 +14,7 @@ from ppcf_fed.data.rules.book import Rulebook
 from ppcf_fed.data.rules.keeping import draw_keeping
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.errors import PluginError, suggest
-from ppcf_fed.federation.messages import MAX_CELLS, MAX_TABLES, MAX_WIDTH, Gradient
+from ppcf_fed.federation.queries import MAX_CELLS, MAX_TABLES, MAX_WIDTH, Gradient
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.encoding import Encoding
 from ppcf_fed.models.generator import Generator

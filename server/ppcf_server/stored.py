@@ -8,7 +8,7 @@ from scipy.linalg import block_diag
 
 from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.errors import PluginError
-from ppcf_fed.federation.messages import MAX_HIDDEN, MAX_MAGNITUDE
+from ppcf_fed.federation.queries import MAX_HIDDEN, MAX_MAGNITUDE
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.encoding import Encoding

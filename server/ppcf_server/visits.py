@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppcf_fed.data.visits import MAX_VISITS
-from ppcf_fed.federation.messages import VisitCounts
+from ppcf_fed.federation.queries import VisitCounts
 from ppcf_fed.frozen import Floats
 from ppcf_fed.privacy.noise import GRID
 from ppcf_server.federation import Federation

@@ -11,16 +11,8 @@ from ppcf_clients.settings import Settings
 from ppcf_clients.statistics import statistic
 from ppcf_fed.data.readers.tables import read_table
 from ppcf_fed.data.schema import Schema
-from ppcf_fed.federation.messages import (
-    Counts,
-    Enrol,
-    Enrolled,
-    Gradient,
-    RoundRequest,
-    SameMembers,
-    Sum,
-    Summand,
-)
+from ppcf_fed.federation.messages import Enrol, Enrolled, RoundRequest, SameMembers, Sum, Summand
+from ppcf_fed.federation.queries import Counts, Gradient
 from ppcf_fed.federation.runtimes.flower import address
 from ppcf_fed.federation.transport import from_content
 from ppcf_fed.frozen import pack, unpack

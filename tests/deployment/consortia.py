@@ -9,7 +9,8 @@ from ppcf_clients.app import app
 from ppcf_fed.data.schema import Schema
 from ppcf_fed.deployment import coordinator, hospital
 from ppcf_fed.errors import TrainingError
-from ppcf_fed.federation.messages import Counts, Enrol, RoundRequest, Sum
+from ppcf_fed.federation.messages import Enrol, RoundRequest, Sum
+from ppcf_fed.federation.queries import Counts
 from ppcf_fed.federation.runtimes.flower import address
 from ppcf_fed.federation.transport import from_content
 from ppcf_fed.frozen import pack

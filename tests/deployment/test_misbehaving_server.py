@@ -9,7 +9,8 @@ from torch import nn
 import ppcf_clients.deployed
 from ppcf_clients.records import load_records
 from ppcf_fed.errors import InputError
-from ppcf_fed.federation.messages import Risks, Summand, TrainCritic
+from ppcf_fed.federation.messages import Summand, TrainCritic
+from ppcf_fed.federation.queries import Risks
 from ppcf_fed.frozen import unpack
 from ppcf_fed.models.tables import Axis
 from ppcf_fed.plugins import registry

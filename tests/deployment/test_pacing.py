@@ -10,7 +10,8 @@ from ppcf_clients.summands import summand
 from ppcf_fed.deployment import coordinator, hospital, superlink
 from ppcf_fed.deployment.journal import Journal
 from ppcf_fed.federation import pacing
-from ppcf_fed.federation.messages import Counts, RoundRequest, Sum
+from ppcf_fed.federation.messages import RoundRequest, Sum
+from ppcf_fed.federation.queries import Counts
 from ppcf_fed.federation.runtimes.local import DirectGrid
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import pack

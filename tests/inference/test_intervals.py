@@ -16,6 +16,7 @@ from ppcf_fed.inference import populations, replicates, reruns
 from ppcf_fed.inference.intervals import half_width
 from ppcf_fed.provider import Provider
 from ppcf_fed.release.frames import to_frame
+from ppcf_fed.release.procedure import trained_alike
 
 
 def summary(rows):
@@ -111,8 +112,10 @@ def test_a_rerun_has_the_settings_and_the_noise_of_the_release(train):
         "synthesizer.find_rules": False,
     }
     schema = train().manifest.table_schema.model_dump() | {"draft": {"noise_multiplier": 20, "delta": 1e-8}}
-    manifest = train(settings, schema=schema, epsilon=2, delta=1e-5).manifest
-    setup = reruns._setup(manifest)
+    release = train(settings, schema=schema, epsilon=2, delta=1e-5)
+    manifest = release.manifest
+    with trained_alike(release.release) as keys:
+        setup = reruns._setup(manifest, keys)
     cohort = np.zeros((100, 4), np.int64)
     again = reruns.federate(setup, dict.fromkeys(setup.hospitals.names, cohort)).release.manifest
     assert again.procedure == manifest.procedure

@@ -14,7 +14,7 @@ from ppcf_clients.statistics import statistic
 from ppcf_fed.data.schema import Schema
 from ppcf_fed.errors import InputError
 from ppcf_fed.evaluation.scores import auc
-from ppcf_fed.federation.messages import NetworkGradient
+from ppcf_fed.federation.queries import NetworkGradient
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.features import Features
 from ppcf_fed.models.layers import Layer, Network

@@ -15,7 +15,8 @@ from ppcf_fed.data.readers.patients import read_patients
 from ppcf_fed.data.readers.tables import read_frame, read_records
 from ppcf_fed.data.schema import Schema
 from ppcf_fed.errors import InputError
-from ppcf_fed.federation.messages import Counts, RoundRequest, Sum
+from ppcf_fed.federation.messages import RoundRequest, Sum
+from ppcf_fed.federation.queries import Counts
 from ppcf_fed.federation.tallies import Tallies
 from ppcf_fed.frozen import pack
 from ppcf_fed.privacy.ledger import RefusalError

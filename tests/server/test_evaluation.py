@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import recall_score, roc_auc_score
 
 from ppcf_clients.statistics import statistic
-from ppcf_fed.federation.messages import Risks
+from ppcf_fed.federation.queries import Risks
 from ppcf_fed.privacy.noise import GRID
 from ppcf_server.evaluation import band_cuts, figures
 

@@ -8,8 +8,9 @@ from ppcf_clients.statistics import statistic
 from ppcf_fed.errors import InputError
 from ppcf_fed.evaluation.detection import detection
 from ppcf_fed.evaluation.scores import table_distance
-from ppcf_fed.federation.messages import Counts, Sum
+from ppcf_fed.federation.messages import Sum
 from ppcf_fed.federation.moments import Moments
+from ppcf_fed.federation.queries import Counts
 from ppcf_fed.models.tables import Score, Tree
 from ppcf_fed.provider import Provider
 from tests.support import record, scenario_for

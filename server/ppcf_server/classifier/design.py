@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ppcf_fed.data.schema import Category, Codes, Column, Schema
-from ppcf_fed.federation.messages import Gradient
+from ppcf_fed.federation.queries import Gradient
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.classifier import Classifier
 from ppcf_fed.models.encoding import Cells, Encoding

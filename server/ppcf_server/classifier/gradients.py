@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ppcf_fed.federation.messages import MAX_WIDTH
+from ppcf_fed.federation.queries import MAX_WIDTH
 from ppcf_fed.federation.responses import LEAST_REACH, Response
 from ppcf_fed.federation.transport import coarse
 from ppcf_fed.frozen import Floats

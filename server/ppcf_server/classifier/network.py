@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ppcf_fed.data.schema import Codes, Schema
-from ppcf_fed.federation.messages import NetworkGradient
+from ppcf_fed.federation.queries import NetworkGradient
 from ppcf_fed.federation.transport import coarse
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.classifier import Classifier, sigmoid

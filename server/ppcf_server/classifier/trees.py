@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import entr, ndtri
 
 from ppcf_fed.data.schema import Codes
-from ppcf_fed.federation.messages import MAX_HIDDEN, MAX_WIDTH, TreeGradient
+from ppcf_fed.federation.queries import MAX_HIDDEN, MAX_WIDTH, TreeGradient
 from ppcf_fed.federation.responses import Response
 from ppcf_fed.frozen import Floats
 from ppcf_fed.models.classifier import Classifier, influence

@@ -8,7 +8,8 @@ import torch
 from scipy.linalg import block_diag
 
 from ppcf_fed.data.schema import Codes, Column, Number, Schema
-from ppcf_fed.federation.messages import MAX_CRITIC_INPUTS, Counts, CriticWeights, Sum, Summand, TrainCritic
+from ppcf_fed.federation.messages import MAX_CRITIC_INPUTS, CriticWeights, Sum, Summand, TrainCritic
+from ppcf_fed.federation.queries import Counts
 from ppcf_fed.federation.transport import coarse
 from ppcf_fed.frozen import Floats, Ints
 from ppcf_fed.models.critic import build_critic

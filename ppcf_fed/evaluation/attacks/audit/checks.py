@@ -13,7 +13,8 @@ from ppcf_fed.data.schema import Codes, Schema
 from ppcf_fed.data.visits import Visits
 from ppcf_fed.evaluation.attacks.audit.canaries import alike, step_weights, without_noise
 from ppcf_fed.evaluation.attacks.view import Message, as_numbered
-from ppcf_fed.federation.messages import MAX_MAGNITUDE, Sum, TrainCritic
+from ppcf_fed.federation.messages import Sum, TrainCritic
+from ppcf_fed.federation.queries import MAX_MAGNITUDE
 from ppcf_fed.frozen import Floats
 from ppcf_fed.privacy import noise
 
