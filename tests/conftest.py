@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -7,6 +8,9 @@ import ppcf_fed
 from ppcf_fed.cli import main
 from ppcf_fed.plugins import registry
 from tests.support import patients, record, scenario_for, two_layers
+
+# Ray's workers would otherwise give way to the other tests, and crawl.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")

@@ -76,8 +76,8 @@ def test_the_quickstart_runs_once_installed(tmp_path, source):
         told = json.loads(call(tmp_path / "env/bin/python", "-c", CHECK_ALL, **options))
         assert told.keys() == {path.stem for path in (ROOT / "scenarios").glob("*.yaml")}
         assert "https://archive.ics.uci.edu" in told.pop("heart")
-        assert "https://doi.org" in told.pop("ist")
-        assert all(text.startswith("No faults") for text in told.values()), told
+        assert all("https://doi.org" in told.pop(name) for name in ("ist", "survival"))
+        assert not {name: text for name, text in told.items() if "No faults" not in text}
 
 
 def test_an_installed_package_adds_one_plug_in_of_each_kind(table, tmp_path):

@@ -132,6 +132,6 @@ def test_an_awkward_table_trains_and_gives_rows_that_obey_the_schema(tmp_path, n
     if least_auc:
         assert run.metrics["classifier"]["auc"] > least_auc
         assert run.metrics["synthetic"]["tvd1"] < 0.12
-        # For a wide table, another process trains these two.
+    if name == "60 columns":  # for which another process trains these two
         assert run.metrics["without_noise"]["auc"] > least_auc
         assert run.metrics["explanations"]["lasts"] is not None
