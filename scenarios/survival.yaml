@@ -2,7 +2,7 @@
 data:
   needs: >-
     the International Stroke Trial (Sandercock, Niewada and Członkowska 2011; ODC-By), as IST_corrected.csv from
-    https://datashare.ed.ac.uk/handle/10283/124. Rename its columns and spell out its codes as the comments in
+    https://doi.org/10.7488/ds/104. Rename its columns and spell out its codes as the comments in
     this scenario say
   skip_unknown_outcomes: true
   schema:
