@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from ppcf_fed.data.schema import Category
 from ppcf_fed.plugins.registry import BUILT_IN
 from ppcf_fed.simulation.cohort import Cohort
 from ppcf_fed.simulation.scenario.model import Scenario
 
-# Training takes longer than starting a process does from this many columns, or cells.
-FEWEST_COLUMNS, FEWEST_CELLS = 40, 400_000
+# Training takes longer than starting a process does from so many categories and bands, or values in all.
+FEWEST_CELLS, FEWEST_VALUES = 600, 400_000
+BANDS = 32  # of a number
 IDLE_SECONDS = 5  # after which the process ends by itself, as it must if the run is killed
 
 Start = Callable[..., Callable[[], Any]]  # takes a function and its arguments; the result is asked for later
@@ -22,7 +24,9 @@ def aside(scenario: Scenario, cohort: Cohort) -> Iterator[Start]:
     from joblib import cpu_count
     from joblib.externals.loky import ProcessPoolExecutor
 
-    large = cohort.pooled.shape[1] >= FEWEST_COLUMNS or cohort.pooled.size >= FEWEST_CELLS
+    specs = scenario.data.table_schema.specs
+    cells = sum(spec.levels if isinstance(spec, Category) else min(spec.levels, BANDS) for spec in specs)
+    large = cells >= FEWEST_CELLS or cohort.pooled.size >= FEWEST_VALUES
     if not (large and scenario.runtime == "local" and _built_in(scenario) and cpu_count() > 1):
         yield partial
         return
