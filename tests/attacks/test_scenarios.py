@@ -2,7 +2,6 @@
 
 import html
 import json
-import subprocess
 import sys
 
 import pandas as pd
@@ -12,7 +11,7 @@ import ppcf_fed
 from ppcf_fed import InputError
 from ppcf_fed.serving.hosting import serve
 from ppcf_fed.simulation.scenario import Scenario, load_scenario, load_variants
-from tests.processes import family, run_command, wait_until
+from tests.processes import family, run_command
 from tests.support import files, patients, scenario_for
 
 SMALL = {
@@ -129,6 +128,18 @@ def test_a_sweep_shows_the_attacks_and_a_baseline_is_never_a_private_release(tab
     assert "explanations.source" not in quality
 
 
+# Only a worker that is sent a shadow's task unpickles its function.
+NOTE_A_TASK = """
+import pathlib, sys
+
+def note(event, arguments):
+    if event == "pickle.find_class" and arguments[1] == "_on_one_thread":
+        pathlib.Path(__file__).with_name("task").touch()
+
+sys.addaudithook(note)
+"""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 @pytest.mark.xdist_group("ray")
 def test_a_sweep_on_ray_trains_its_shadows_as_tasks(table, tmp_path):
@@ -138,13 +149,8 @@ def test_a_sweep_on_ray_trains_its_shadows_as_tasks(table, tmp_path):
         "attacks": {"membership": SMALL["membership"] | {"variants": "likelihood"}},
         "sweep": {"repeats": 1},
     }
-    with family(run_command(tmp_path, scenario), RAY_worker_niceness="0") as run:
-        wait_until(lambda: run.process.poll() is not None or _training_a_shadow(run))
-        assert run.process.poll() is None
+    (tmp_path / "sitecustomize.py").write_text(NOTE_A_TASK)
+    with family(run_command(tmp_path, scenario), PYTHONPATH=str(tmp_path)) as run:
         assert run.process.wait() == 0
+    assert (tmp_path / "task").exists()
     assert pd.read_csv(tmp_path / "out/sweep.csv")["attacks.membership.auc"].between(0.3, 0.7).all()
-
-
-def _training_a_shadow(run):
-    listing = ["ps", "-o", "args=", "-p", ",".join(map(str, run.alive()))]
-    return b"ray::_on_one_thread" in subprocess.run(listing, capture_output=True).stdout
