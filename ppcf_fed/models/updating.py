@@ -66,7 +66,7 @@ def update(
     # Each column's features add up to one, so the intercept is shared out among the curves.
     changes = moves @ theta[1:] + (theta[0] - centre @ theta[1:]) / len(model.features.knots)
     changed = model.weights + np.pad(changes, (0, len(model.weights) - len(changes)))
-    return Updated(Classifier(**dict(model) | {"weights": changed}), sigmoid(held_out[best]))
+    return Updated(model.changed(weights=changed), sigmoid(held_out[best]))
 
 
 def _losses(log_odds: Floats, labels: NDArray[np.bool_]) -> Floats:

@@ -21,20 +21,27 @@ Start = Callable[..., Callable[[], Any]]  # takes a function and its arguments; 
 @contextmanager
 def aside(scenario: Scenario, cohort: Cohort) -> Iterator[Start]:
     """Jobs go to one more process, in order, if that pays. Otherwise each is done when it is asked for."""
-    from joblib import cpu_count
-    from joblib.externals.loky import ProcessPoolExecutor
-
-    specs = scenario.data.table_schema.specs
-    cells = sum(spec.levels if isinstance(spec, Category) else min(spec.levels, BANDS) for spec in specs)
-    large = cells >= FEWEST_CELLS or cohort.pooled.size >= FEWEST_VALUES
-    if not (large and scenario.runtime == "local" and _built_in(scenario) and cpu_count() > 1):
+    if not _pays(scenario, cohort):
         yield partial
         return
+    from joblib.externals.loky import ProcessPoolExecutor
+
     process = ProcessPoolExecutor(1, timeout=IDLE_SECONDS)
     try:
         yield lambda *job: process.submit(*job).result
     finally:
         process.shutdown(kill_workers=True)
+
+
+def _pays(scenario: Scenario, cohort: Cohort) -> bool:
+    specs = scenario.data.table_schema.specs
+    cells = sum(spec.levels if isinstance(spec, Category) else min(spec.levels, BANDS) for spec in specs)
+    large = cells >= FEWEST_CELLS or cohort.pooled.size >= FEWEST_VALUES
+    if not (large and scenario.runtime == "local" and _built_in(scenario)):
+        return False
+    from joblib import cpu_count  # slow to import, and a small run trains without it
+
+    return bool(cpu_count() > 1)
 
 
 def _built_in(scenario: Scenario) -> bool:

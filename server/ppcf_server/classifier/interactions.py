@@ -50,8 +50,8 @@ def with_units(design: Design, synthetic: Codes, hidden: Floats, families: list[
     """The design with more hidden units, and with families of terms that the units make up on these rows."""
     inputs, units = design.inputs(synthetic), np.maximum(design.features.of(synthetic) @ hidden, 0)
     # Take out of the new terms what the old ones can do already, so that they mean interaction alone.
-    shared = ridge(inputs, units)
-    terms = ridge(units - inputs @ shared, np.hstack(families) - inputs @ ridge(inputs, np.hstack(families)))
+    shared, new = ridge(inputs, units), np.hstack(families)
+    terms = ridge(units - inputs @ shared, new - inputs @ ridge(inputs, new))
     basis = block_diag(design.basis, terms)
     basis[: len(design.basis), inputs.shape[1] :] = -design.basis @ shared @ terms
     sizes = [family.shape[1] for family in families if family.size]
